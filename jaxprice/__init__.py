@@ -1,0 +1,60 @@
+"""jaxprice: a JAX simulator for contextual dynamic pricing.
+
+Names load on first use, so that the command line starts without importing JAX.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "contexts": "markets.contexts",
+    "estimators": "estimators",
+    "markets": "markets",
+    "noise": "markets.noise",
+    "policies": "policies",
+    "testing": "testing",
+}
+_NAMES = {
+    "DemandMarket": "markets",
+    "InputError": "core.errors",
+    "LPSP": "policies.lpsp",
+    "Log": "core.log",
+    "Market": "markets",
+    "Plan": "policies.base",
+    "Policy": "policies.base",
+    "Problem": "policies.base",
+    "Quote": "policies.base",
+    "RedrawnMarket": "markets",
+    "Result": "engine.result",
+    "RoundPolicy": "policies.base",
+    "Run": "engine.replication",
+    "Seller": "seller",
+    "Study": "study",
+    "check_gradient": "tuning",
+    "expected_regret": "tuning",
+    "fit": "logs",
+    "load_market": "logs",
+    "load_results": "study",
+    "read_log": "logs",
+    "tune": "tuning",
+    "constant": "core.component",
+    "replicate": "engine.replication",
+    "replication_keys": "engine.randomness",
+    "setting": "core.component",
+    "simulate": "engine.simulation",
+}
+__all__ = sorted([*_MODULES, *_NAMES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"jaxprice.{_MODULES[name]}")
+    if name in _NAMES:
+        return getattr(importlib.import_module(f"jaxprice.{_NAMES[name]}"), name)
+    raise AttributeError(f"module 'jaxprice' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

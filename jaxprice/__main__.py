@@ -1,0 +1,3 @@
+from jaxprice.cli import main
+
+main()

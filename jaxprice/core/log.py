@@ -1,0 +1,107 @@
+"""The log of contexts, prices and sales that estimators and refits read."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxprice.core import checks
+from jaxprice.core.errors import InputError
+from jaxprice.core.numerics import zeros_like_shapes
+
+T = TypeVar("T")
+
+
+class Log(eqx.Module):
+    """Rounds `start` to `end` of a history, read in masked blocks so that shapes stay fixed.
+
+    In `Policy.refit` the window is the stage just ended, `stage` is its number and `key` is a
+    random key for this refit alone. `Log.of` makes one from your own arrays.
+    """
+
+    contexts: Float[Array, "rows d"]
+    prices: Float[Array, " rows"]
+    sales: Float[Array, " rows"]
+    start: Int[Array, ""]
+    end: Int[Array, ""]
+    block: int = eqx.field(static=True)
+    stage: Int[Array, ""] | None = None
+    key: PRNGKeyArray | None = None
+
+    @classmethod
+    def of(cls, contexts: Any, prices: Any, sales: Any) -> Self:
+        """A log of `contexts` (n, d), `prices` (n,) and 0/1 `sales` (n,). Works under jit and vmap."""
+        columns = [
+            jnp.asarray(checks.array(name, values, ndim))
+            for name, values, ndim in (("contexts", contexts, 2), ("prices", prices, 1), ("sales", sales, 1))
+        ]
+        lengths = [len(column) for column in columns]
+        if len(set(lengths)) > 1 or not lengths[0]:
+            raise InputError(f"contexts, prices and sales need the same positive length, got {lengths}")
+        rows = lengths[0]
+        return cls(columns[0], columns[1], columns[2], jnp.int32(0), jnp.int32(rows), min(rows, 1024))
+
+    @classmethod
+    def empty(cls, rows: int, d: int, block: int) -> Self:
+        """Room for `rows` rounds, and for a block written at the last of them."""
+        column = jnp.zeros(rows + block)
+        return cls(jnp.zeros((rows + block, d)), column, column, jnp.int32(0), jnp.int32(0), block)
+
+    def write(self, first: Array, contexts: Array, prices: Array, sales: Array) -> Self:
+        """Store a block from round `first` on. What falls past the room lands in the spare block."""
+        return dataclasses.replace(
+            self,
+            contexts=jax.lax.dynamic_update_slice_in_dim(self.contexts, contexts, first, 0),
+            prices=jax.lax.dynamic_update_slice_in_dim(self.prices, prices, first, 0),
+            sales=jax.lax.dynamic_update_slice_in_dim(self.sales, sales, first, 0),
+        )
+
+    @property
+    def d(self) -> int:
+        return self.contexts.shape[1]
+
+    @property
+    def count(self) -> Float[Array, ""]:
+        """The number of rounds in the window, as a float."""
+        return (self.end - self.start).astype(self.prices.dtype)
+
+    def between(self, start: Any, end: Any) -> Self:
+        """The same log with the window at rounds `start` to `end`, counted from 0."""
+        end = jnp.minimum(jnp.asarray(end, jnp.int32), self.end)
+        return dataclasses.replace(self, start=jnp.clip(jnp.asarray(start, jnp.int32), 0, end), end=end)
+
+    @property
+    def history(self) -> Self:
+        """The same log from round 0."""
+        return self.between(0, self.end)
+
+    def fold(self, step: Callable[[T, Array, Array, Array, Array], T], initial: T) -> T:
+        """Apply `step(carry, contexts, prices, sales, valid)` to each block of the window in turn."""
+
+        def visit(index: Array, carry: T) -> T:
+            return step(carry, *self._block_at(self.start + index * self.block))
+
+        blocks = (self.end - self.start + self.block - 1) // self.block
+        return jax.lax.fori_loop(jnp.int32(0), blocks, visit, initial)
+
+    def sum(self, summand: Callable[[Array, Array, Array, Array], T]) -> T:
+        """Add up `summand(contexts, prices, sales, valid)`, a pytree, over the window's blocks.
+
+        Rows where `valid` is false hold other rounds or zeros: `summand` must leave them out.
+        """
+        summand = jax.jit(summand)  # traced once for the shapes and the loop
+        zeros = zeros_like_shapes(jax.eval_shape(summand, *self._block_at(self.start)))
+        return self.fold(lambda total, *block: jax.tree.map(jnp.add, total, summand(*block)), zeros)
+
+    def _block_at(self, first: Array) -> tuple[Array, Array, Array, Array]:
+        offset = jnp.minimum(first, len(self.prices) - self.block)
+        rounds = offset + jnp.arange(self.block, dtype=jnp.int32)
+        contexts, prices, sales = (
+            jax.lax.dynamic_slice_in_dim(column, offset, self.block, allow_negative_indices=False)
+            for column in (self.contexts, self.prices, self.sales)
+        )
+        return contexts, prices, sales, (rounds >= first) & (rounds < self.end)

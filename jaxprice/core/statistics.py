@@ -1,0 +1,26 @@
+"""Means over seeds, with their uncertainty."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.special
+
+
+class Estimate(NamedTuple):
+    """A mean over seeds, its standard error, and Student's 95% interval (NaN from one seed)."""
+
+    mean: Any
+    stderr: Any
+    low: Any
+    high: Any
+
+
+def estimate(values: Any) -> Estimate:
+    """Summarise `values` over their first axis, in float64."""
+    values = np.asarray(values, dtype=np.float64)
+    count = len(values)
+    unknown = np.full(values.shape[1:], np.nan)[()]
+    mean = values.mean(axis=0) if count else unknown
+    stderr = values.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else unknown
+    reach = scipy.special.stdtrit(max(count - 1, 1), 0.975) * stderr
+    return Estimate(mean, stderr, mean - reach, mean + reach)

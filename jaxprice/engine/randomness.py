@@ -1,0 +1,83 @@
+"""Random draws by address: (seed, replication, stream, round).
+
+Every policy therefore meets the same customers, whatever its blocks, and so does a replication in any
+chunk and on any device. Changing anything here changes every stored result.
+"""
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxprice.core import checks
+from jaxprice.core.errors import InputError
+
+PAGE = 64  # rounds that share a key: deriving a key costs more than a round's draws
+MAX_INDEX = 2**31 - 1
+
+
+class Stream(enum.IntEnum):
+    CONTEXTS = 0
+    UNIFORMS = 1
+    REFITS = 2
+    MARKET = 3
+
+
+def check_seed(seed: Any) -> int:
+    return checks.whole("seed", seed, at_least=0, at_most=2**32 - 1)
+
+
+def replication_indices(seeds: Any) -> np.ndarray:
+    """The replications that `seeds` names: a count n means 0 to n - 1, and a list means those."""
+    if not isinstance(seeds, range) and np.ndim(seeds) == 0:
+        return np.arange(checks.whole("seeds", seeds, at_most=MAX_INDEX), dtype=np.int32)
+    indices = checks.array("seeds", seeds, 1)
+    if not len(indices):
+        raise InputError("seeds must name at least one replication")
+    if (indices % 1 != 0).any() or indices.min() < 0 or indices.max() > MAX_INDEX:
+        raise InputError(f"seeds must be whole numbers from 0 to {MAX_INDEX:,}")
+    if len(np.unique(indices)) < len(indices):
+        raise InputError("seeds names a replication twice")
+    return indices.astype(np.int32)
+
+
+def replication_key(seed: Any, index: Any) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.key(jnp.asarray(seed, jnp.uint32)), index)
+
+
+def replication_keys(seeds: Any, seed: int = 0) -> PRNGKeyArray:
+    """The keys that `simulate(..., seeds=seeds, seed=seed)` gives its replications."""
+    return jax.vmap(replication_key, (None, 0))(np.uint32(check_seed(seed)), replication_indices(seeds))
+
+
+def stream_key(key: PRNGKeyArray, stream: Stream) -> PRNGKeyArray:
+    return jax.random.fold_in(key, int(stream))
+
+
+def draw_rounds(
+    draw_page: Callable[[PRNGKeyArray, Int[Array, " page"]], Array],
+    key: PRNGKeyArray,
+    first: Array,
+    count: int,
+) -> Array:
+    """Rows for `count` rounds from `first` on, cut from the pages `draw_page(key, rounds)` that hold them."""
+    pages = first // PAGE + jnp.arange((count + 2 * PAGE - 2) // PAGE, dtype=jnp.int32)
+
+    def page_rows(page: Array) -> Array:
+        return draw_page(jax.random.fold_in(key, page), page * PAGE + jnp.arange(PAGE, dtype=jnp.int32))
+
+    rows = jax.vmap(page_rows)(pages)
+    rows = rows.reshape(len(pages) * PAGE, *rows.shape[2:])
+    return jax.lax.dynamic_slice_in_dim(rows, first % PAGE, count, allow_negative_indices=False)
+
+
+def draw_uniforms(
+    key: PRNGKeyArray, first: Array, count: int
+) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+    """The policy's uniforms, and those that decide the sales, from the key of `Stream.UNIFORMS`."""
+    pairs = draw_rounds(lambda key, _: jax.random.uniform(key, (PAGE, 2), jnp.float32), key, first, count)
+    return pairs[:, 0].astype(float), pairs[:, 1].astype(float)

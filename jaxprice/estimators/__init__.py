@@ -1,0 +1,1 @@
+"""Estimators: pure functions of a `Log`, usable under jit and vmap."""

@@ -1,0 +1,163 @@
+"""The policy protocol: what a policy is told, and the pure methods that the engine calls."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxprice.core.component import Component
+from jaxprice.core.log import Log
+
+
+class Problem(eqx.Module):
+    """All that a policy is told. `d` and `horizon` are Python ints; `p_max` may be traced."""
+
+    d: int = eqx.field(static=True)
+    p_max: Float[Array, ""]
+    horizon: int = eqx.field(static=True)
+
+
+class Plan(NamedTuple):
+    """A policy's schedule, the same for every replication.
+
+    ends: increasing round counts after which `refit` is called; they cut the horizon into stages.
+        Those at or past the horizon are ignored.
+    sequential: whether each price may depend on the sale just before it. If false, customers come in
+        blocks of any size, and a price may depend only on sales from before the last refit.
+    memory: whether `refit` reads the log. If false the engine keeps none.
+    """
+
+    ends: Sequence[int] = ()
+    sequential: bool = False
+    memory: bool = True
+
+
+class Quote(NamedTuple):
+    """Prices (n,), with what the engine needs to explain them stage by stage.
+
+    interval: the lowest and highest price (n,) still in play; gives `width` and `coverage` of p*.
+    purposes: masks (n,) by name; each gives `regret_<name>`.
+    """
+
+    prices: Float[Array, " n"]
+    interval: tuple[Float[Array, " n"], Float[Array, " n"]] | None = None
+    purposes: dict[str, Bool[Array, " n"]] | None = None
+
+
+class Policy(Component):
+    """A pricing policy, written for one replication. `quote` is the only method that it must have.
+
+    The state is any pytree of arrays whose shapes and dtypes never change. In a block, the rows where
+    `valid` is true come first; the others are padding that must not change the state.
+
+    Class attributes:
+        differentiable: the fields that `expected_regret` may differentiate.
+        presets: named sets of field values, for `jp.policies.get(name, preset=...)`.
+        told: fields that the engine fills from the market when they are None, which makes the policy
+            an informed baseline. Each is `market` or the name of one of its attributes, such as `noise`.
+    """
+
+    family: ClassVar[str] = "policy"
+    differentiable: ClassVar[tuple[str, ...]] = ()
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    told: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # The engine calls `explain`, so an inherited one would bypass a subclass's own `quote`.
+        if "quote" in vars(cls) and "explain" not in vars(cls):
+            cls.explain = vars(Policy)["explain"]  # type: ignore[method-assign]
+
+    @property
+    def informed(self) -> bool:
+        """Whether the policy knows something of the market's truth; tables mark such policies."""
+        return bool(self.told)
+
+    @property
+    def regret_exponent(self) -> float | None:
+        """The power of T in the policy's published regret bound, if it has one."""
+        return None
+
+    def plan(self, problem: Problem) -> Plan:
+        """The schedule. It runs on the host, so it may use `d`, `horizon` and static fields only."""
+        return Plan()
+
+    def init(self, problem: Problem) -> Any:
+        """The state before the first customer."""
+        return ()
+
+    @abc.abstractmethod
+    def quote(
+        self,
+        problem: Problem,
+        state: Any,
+        contexts: Float[Array, "n d"],
+        uniforms: Float[Array, " n"],
+        valid: Bool[Array, " n"],
+    ) -> tuple[Float[Array, " n"], Any]:
+        """Prices for a block of customers, and the new state. `uniforms` are the policy's randomness."""
+
+    def explain(
+        self, problem: Problem, state: Any, contexts: Array, uniforms: Array, valid: Array
+    ) -> tuple[Quote, Any]:
+        """`quote` with its reasons. Override both to have intervals or purposes scored."""
+        prices, state = self.quote(problem, state, contexts, uniforms, valid)
+        return Quote(prices), state
+
+    def record(
+        self,
+        problem: Problem,
+        state: Any,
+        contexts: Float[Array, "n d"],
+        prices: Float[Array, " n"],
+        sales: Float[Array, " n"],
+        valid: Bool[Array, " n"],
+    ) -> Any:
+        """The state after a block's sales, given as 0.0 or 1.0, at the prices really posted."""
+        return state
+
+    def refit(self, problem: Problem, state: Any, log: Log) -> Any:
+        """The state after one of the plan's `ends`; `log` holds the stage just ended."""
+        return state
+
+    def diagnostics(self, problem: Problem, state: Any) -> dict[str, Array]:
+        """Named arrays from the final state, which reach `Result.diagnostics`."""
+        return {}
+
+
+class RoundPolicy(Policy):
+    """A policy that learns after every customer: write `init`, `price` and `update`, with no masks."""
+
+    @abc.abstractmethod
+    def price(
+        self, problem: Problem, state: Any, context: Float[Array, " d"], uniform: Float[Array, ""]
+    ) -> Float[Array, ""]:
+        """The price for one customer."""
+
+    def update(
+        self,
+        problem: Problem,
+        state: Any,
+        context: Float[Array, " d"],
+        price: Float[Array, ""],
+        sale: Float[Array, ""],
+    ) -> Any:
+        """The state after that customer; `sale` is 0.0 or 1.0."""
+        return state
+
+    def plan(self, problem: Problem) -> Plan:
+        return Plan(sequential=True, memory=False)
+
+    # A sequential plan gets blocks of exactly one valid customer.
+    def quote(
+        self, problem: Problem, state: Any, contexts: Array, uniforms: Array, valid: Array
+    ) -> tuple[Array, Any]:
+        return jnp.asarray(self.price(problem, state, contexts[0], uniforms[0]))[None], state
+
+    def record(
+        self, problem: Problem, state: Any, contexts: Array, prices: Array, sales: Array, valid: Array
+    ) -> Any:
+        return self.update(problem, state, contexts[0], prices[0], sales[0])
