@@ -1,0 +1,78 @@
+"""Cubic B-splines with even knots on [-REACH, REACH], continued as straight lines outside."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxprice.core.numerics import einsum, take
+
+REACH = 6.0
+_FARTHEST = 1e4  # in intervals; keeps the sixth powers of the normal equations inside float32
+# Row a holds the coefficient of t^a in each of the four B-splines that are alive on an interval.
+_CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+
+
+def size_of(intervals: int) -> int:
+    """The number of coefficients."""
+    return intervals + 3
+
+
+def spacing(size: int) -> float:
+    return 2 * REACH / (size - 3)
+
+
+def centres(size: int) -> np.ndarray:
+    """Where each B-spline peaks; as coefficients, these give the function s itself."""
+    return spacing(size) * (np.arange(size) - 1) - REACH
+
+
+@functools.cache
+def to_pieces(size: int) -> np.ndarray:
+    """The map (pieces, 4, size) from coefficients to each piece's polynomial; the outer two are lines."""
+    pieces = np.zeros((size - 1, 4, size))
+    for interval in range(size - 3):
+        pieces[interval + 1, :, interval : interval + 4] = _CUBIC
+    pieces[0, :2, :3] = np.array([[4, 4, -2], [-3, 0, 3]]) / 6
+    pieces[-1, :2, -3:] = _CUBIC[:2, :3]
+    return pieces
+
+
+def polynomials(coefficients: Float[Array, " size"]) -> Float[Array, "pieces 4"]:
+    return einsum("iaj,j->ia", to_pieces(len(coefficients)), coefficients)
+
+
+def locate(points: Float[Array, " n"], size: int) -> tuple[Int[Array, " n"], Float[Array, " n"]]:
+    """Each point's piece, and its offset t in that piece, counted in intervals."""
+    position = jnp.clip((points + REACH) / spacing(size) + 1, -_FARTHEST, _FARTHEST)
+    piece = jnp.clip(jnp.floor(position), 0, size - 2)
+    return piece.astype(jnp.int32), position - piece
+
+
+def evaluate(pieces: Float[Array, "pieces 4"], points: Float[Array, " n"]) -> tuple[Array, Array]:
+    """The spline and its derivative."""
+    size = len(pieces) + 1
+    piece, t = locate(points, size)
+    a, b, c, d = take(pieces, piece).T
+    return a + t * (b + t * (c + t * d)), (b + t * (2 * c + 3 * t * d)) / spacing(size)
+
+
+def powers(t: Float[Array, " n"]) -> Float[Array, "n 4"]:
+    return jnp.stack([jnp.ones_like(t), t, t * t, t * t * t], axis=1)
+
+
+def matrix(points: Float[Array, " n"], size: int) -> Float[Array, "n size"]:
+    """Every B-spline at every point. Dense, so meant for grids and not for logs."""
+    piece, t = locate(points, size)
+    return einsum("na,naj->nj", powers(t), take(to_pieces(size), piece))
+
+
+def falling(coefficients: Float[Array, "... size"], anchor: Int[Array, ""]) -> Float[Array, "... size"]:
+    """Flatten every rise, working outwards from coefficient `anchor`. The spline then never rises."""
+    last = coefficients.ndim - 1
+    place = jax.lax.broadcasted_iota(jnp.int32, coefficients.shape, last)
+    right = jax.lax.cummin(jnp.where(place >= anchor, coefficients, jnp.inf), last)
+    left = jax.lax.cummax(jnp.where(place <= anchor, coefficients, -jnp.inf), last, reverse=True)
+    return jnp.where(place >= anchor, right, left)

@@ -1,0 +1,189 @@
+"""`fit_spline`: theta and the demand curve together, from a cold start on any log."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxprice.core import checks
+from jaxprice.core.errors import InputError
+from jaxprice.core.log import Log
+from jaxprice.core.numerics import matmul
+from jaxprice.estimators.spline import basis
+from jaxprice.estimators.spline.newton import Curve, Prior, Step, advance, newton_step
+from jaxprice.estimators.whitening import Whitening, fit_whitening
+
+_VAGUE = 100.0  # a prior variance, in squared logits, that the data overrule at once
+_STRAIGHT = 1e-3  # the roughness at the start, where the fit is a logistic regression
+_TOLERANCE = 1e-3  # of a step's squared length, in standard errors
+_VARIANCE_TOLERANCE = 0.02  # of the roughness's relative change
+
+
+class SplineFit(eqx.Module):
+    """P(sale) = g(p - c'theta), with g a monotone spline in the logit, and its Laplace approximation.
+
+    theta has no intercept, which is part of g. g falls with the price if `price_slope` is positive.
+    `iterations` counts the passes over the log; `converged` is false if the limit cut them short.
+    """
+
+    whitening: Whitening
+    price_mean: Float[Array, ""]
+    price_scale: Float[Array, ""]
+    curve: Curve
+    root: Float[Array, "parameters parameters"]  # the covariance of (line, bend) is root' root
+    anchor: Int[Array, ""]
+    iterations: Int[Array, ""]
+    converged: Bool[Array, ""]
+
+    @property
+    def theta(self) -> Float[Array, " d"]:
+        """Money per unit of each feature. It is 0 for a constant feature, and shared among duplicates."""
+        return self._theta(self.curve.line)
+
+    @property
+    def theta_covariance(self) -> Float[Array, "d d"]:
+        line = self.curve.line
+        spread = matmul(jax.jacfwd(self._theta)(line), self.root[:, : len(line)].T)
+        return matmul(spread, spread.T)
+
+    @property
+    def theta_se(self) -> Float[Array, " d"]:
+        return jnp.sqrt(jnp.diag(self.theta_covariance))
+
+    @property
+    def price_slope(self) -> Float[Array, ""]:
+        """How far the logit falls for a unit of money, on average over the log."""
+        return self.curve.line[1] / self.price_scale
+
+    @property
+    def price_slope_se(self) -> Float[Array, ""]:
+        return jnp.linalg.norm(self.root[:, 1]) / self.price_scale
+
+    def logit(self, contexts: Any, prices: Any) -> Float[Array, " n"]:
+        """The log-odds of a sale, for `contexts` (n, d) and `prices` (n,)."""
+        return self._evaluate(matmul(self._rows(contexts, prices), self.curve.line))[0]
+
+    def demand(self, contexts: Any, prices: Any) -> Float[Array, " n"]:
+        """The probability of a sale, for `contexts` (n, d) and `prices` (n,)."""
+        return jax.nn.sigmoid(self.logit(contexts, prices))
+
+    def logit_se(self, contexts: Any, prices: Any) -> Float[Array, " n"]:
+        """The standard error of `logit`; the sigmoid of logit +- 1.96 of these is a pointwise 95% band."""
+        rows = self._rows(contexts, prices)
+        s = matmul(rows, self.curve.line)
+        jacobian = jnp.hstack([self._evaluate(s)[1][:, None] * rows, basis.matrix(s, len(self.curve.bend))])
+        return jnp.linalg.norm(matmul(jacobian, self.root.T), axis=1)
+
+    def tail(self, residuals: Any) -> Float[Array, " n"]:
+        """g at `residuals` (n,), which are prices less c'theta."""
+        prices = jnp.asarray(residuals, float) + matmul(self.whitening.mean, self.theta)
+        line = self.curve.line
+        s = line[0] + line[1] * (prices - self.price_mean) / self.price_scale
+        return jax.nn.sigmoid(self._evaluate(s)[0])
+
+    def draw(self, key: PRNGKeyArray) -> Self:
+        """The fit with theta and the curve drawn from the Laplace approximation."""
+        change = matmul(jax.random.normal(key, self.root.shape[:1], self.root.dtype), self.root)
+        line, bend = jnp.split(change, [len(self.curve.line)])
+        curve = self.curve._replace(line=self.curve.line + line, bend=self.curve.bend + bend)
+        return dataclasses.replace(self, curve=curve)
+
+    def _theta(self, line: Array) -> Array:
+        return self.whitening.theta(line[2:]) * (-self.price_scale / line[1])
+
+    def _rows(self, contexts: Any, prices: Any) -> Array:
+        contexts, prices = jnp.asarray(contexts, float), jnp.asarray(prices, float)
+        d = len(self.whitening.mean)
+        if prices.ndim != 1 or contexts.shape != (len(prices), d):
+            raise InputError(
+                f"contexts and prices need shapes (n, {d}) and (n,), got {contexts.shape} and {prices.shape}"
+            )
+        return _design(self.whitening, self.price_mean, self.price_scale, contexts, prices)
+
+    def _evaluate(self, s: Array) -> tuple[Array, Array]:
+        return basis.evaluate(basis.polynomials(basis.falling(self.curve.logits, self.anchor)), s)
+
+
+def fit_spline(log: Log, intervals: int = 32, iterations: int = 100, roughness: Any = 0.1) -> SplineFit:
+    """Fit theta and the demand curve jointly, by penalised maximum likelihood. Works under jit and vmap.
+
+    The model is P(sale) = sigmoid(-s + spline(s)) with s = k (p - a - c'theta). Prices may depend on the
+    features in any way, as long as they also vary given the features.
+
+    intervals: the spline's resolution, on s from -6 to 6. Beyond that its logit is a straight line.
+    iterations: the most passes over the log.
+    roughness: a first guess of the variance of the logit's second derivative; the data refine it.
+    """
+    checks.instance("log", log, Log, "jp.Log.of(contexts, prices, sales)")
+    size = basis.size_of(checks.whole("intervals", intervals, at_least=2, at_most=256))
+    limit = jnp.int32(checks.whole("iterations", iterations, at_most=10**6))
+    return _fit(log, size, limit, jnp.asarray(checks.number("roughness", roughness, above=0), float))
+
+
+class _Search(NamedTuple):
+    curve: Curve
+    step: Step
+    share: Float[Array, ""]
+    passes: Int[Array, ""]
+    converged: Bool[Array, ""]
+
+
+@eqx.filter_jit
+def _fit(log: Log, size: int, limit: Array, roughness: Array) -> SplineFit:
+    whitening, (price_mean, price_scale) = fit_whitening(log), _price_units(log)
+    prior = Prior(roughness, 1.0, 1.0, _VAGUE * max(log.d, 1), 1.0, _vague_ends)
+
+    def design(contexts: Array, prices: Array) -> Array:
+        return _design(whitening, price_mean, price_scale, contexts, prices)
+
+    def iterate(search: _Search) -> _Search:
+        step = newton_step(log, design, search.curve, prior)
+        # A step that undoes most of the last one has overshot, so the next ones are shorter.
+        last = search.step
+        overshot = matmul(step.gradient, last.change) < -0.5 * matmul(last.gradient, last.change)
+        share = jnp.where(overshot, search.share / 2, jnp.minimum(1.25 * search.share, 1))
+        converged = (share * matmul(step.gradient, step.change) < _TOLERANCE) & (
+            share * jnp.abs(step.roughness / search.curve.roughness - 1) < _VARIANCE_TOLERANCE
+        )
+        return _Search(advance(search.curve, step, share), step, share, search.passes + 1, converged)
+
+    start = Curve(jnp.zeros(log.d + 2), jnp.zeros(size), _STRAIGHT * roughness, jnp.asarray(prior.spread))
+    none, zero = jnp.zeros(log.d + 2 + size), jnp.zeros(())
+    no_step = Step(none, none, jnp.diag(none), zero, zero, start.bend, jnp.int32(0))
+    found = jax.lax.while_loop(
+        lambda search: (search.passes < limit) & ~search.converged,
+        iterate,
+        _Search(start, no_step, jnp.ones(()), jnp.int32(0), jnp.bool_(False)),
+    )
+    root, anchor = found.step.root, found.step.anchor
+    return SplineFit(
+        whitening, price_mean, price_scale, found.curve, root, anchor, found.passes, found.converged
+    )
+
+
+def _design(whitening: Whitening, mean: Array, scale: Array, contexts: Array, prices: Array) -> Array:
+    prices = prices[:, None]
+    return jnp.hstack([jnp.ones_like(prices), (prices - mean) / scale, whitening(contexts)])
+
+
+def _price_units(log: Log) -> tuple[Array, Array]:
+    """The prices' mean and standard deviation; a price that never varied is its own unit."""
+    origin = log.prices[log.start]
+
+    def moments(contexts: Array, prices: Array, sales: Array, valid: Array) -> Array:
+        offsets = jnp.where(valid, prices - origin, 0)
+        return jnp.stack([offsets.sum(), jnp.sum(offsets**2)])
+
+    first, second = log.sum(moments) / jnp.maximum(log.count, 1)
+    variance = second - first**2
+    return origin + first, jnp.sqrt(jnp.where(variance > 0, variance, jnp.where(origin == 0, 1, origin**2)))
+
+
+def _vague_ends(ends: Array) -> tuple[Array, Array]:
+    """Cauchy priors, which keep a separable log finite. The price's is off zero, so that theta exists."""
+    offsets = ends - jnp.array([0.0, 1.0])
+    curvature = 2 / (_VAGUE + offsets**2)
+    return -curvature * offsets, curvature

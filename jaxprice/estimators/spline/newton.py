@@ -1,0 +1,182 @@
+"""One penalised Gauss-Newton step for the model P(sale) = sigmoid(-s + bend(s)), with s = line'x.
+
+Here x = (1, price, features), all standardised, and `bend` is a spline. A shift or a stretch of s can
+be undone by the bend, so the bend is held to no level and no tilt where the data are. The line then
+stays close to a logistic regression's, and the knots follow the noise's own location and scale.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxprice.core.log import Log
+from jaxprice.core.numerics import einsum, matmul
+from jaxprice.estimators.spline import basis
+
+Design = Callable[[Float[Array, "n d"], Float[Array, " n"]], Float[Array, "n d+2"]]
+
+_GAUGE_WEIGHT = 10.0  # of the bend's level and tilt, relative to the data's information on them
+_RISE_WEIGHT = 30.0  # of the squared slope, wherever the curve rises
+_JITTER = 8  # rounding errors of the diagonal that are added to it
+_LONGEST_BEND_STEP = 3.0  # in logits
+
+
+class Curve(NamedTuple):
+    """The parameters, and the prior variances that are learned with them."""
+
+    line: Float[Array, " d+2"]
+    bend: Float[Array, " size"]
+    roughness: Float[Array, ""]  # of the bend's second derivative
+    spread: Float[Array, ""]  # of the features' part of s
+
+    @property
+    def logits(self) -> Float[Array, " size"]:
+        """The spline coefficients of -s + bend(s)."""
+        return self.bend - basis.centres(len(self.bend))
+
+
+class Prior(NamedTuple):
+    """What is believed before the data.
+
+    The bend's second derivative is a stationary process with correlation length `length` and a variance
+    near `roughness`; the features' part of s has a variance near `spread`. Each variance counts for its
+    `weight` in degrees of freedom against the data's. `ends` is the gradient and the curvature (2,) of
+    the log prior of the line's first two entries, the constant and the price's.
+    """
+
+    roughness: Any
+    roughness_weight: Any
+    length: Any
+    spread: Any
+    spread_weight: Any
+    ends: Callable[[Float[Array, " 2"]], tuple[Array, Array]]
+
+
+class Step(NamedTuple):
+    """A Newton step in (line, bend), and the Laplace approximation: its covariance is root' root."""
+
+    change: Float[Array, " parameters"]
+    gradient: Float[Array, " parameters"]
+    root: Float[Array, "parameters parameters"]
+    roughness: Float[Array, ""]
+    spread: Float[Array, ""]
+    counts: Float[Array, " size"]  # the rows under each B-spline
+    anchor: Int[Array, ""]  # the B-spline with the most information
+
+
+def normal_equations(log: Log, design: Design, curve: Curve) -> tuple[Array, Array, Array]:
+    """The log-likelihood's gradient, Fisher's information, and the rows under each B-spline.
+
+    A row touches one polynomial piece, so the pass adds up moments piece by piece.
+    """
+    size, pieces = len(curve.bend), basis.polynomials(curve.logits)
+
+    def moments(contexts: Array, prices: Array, sales: Array, valid: Array) -> tuple[Array, Array]:
+        rows = jnp.where(valid[:, None], design(contexts, prices), 0)
+        s = matmul(rows, curve.line)
+        logit, slope = basis.evaluate(pieces, s)
+        chance = jax.nn.sigmoid(logit)
+        weight = jnp.where(valid, chance * (1 - chance), 0)[:, None]
+        residual = jnp.where(valid, sales - chance, 0)[:, None]
+        piece, t = basis.locate(s, size)
+        powers, sloped = basis.powers(t), slope[:, None] * rows
+        right = jnp.concatenate([weight * powers, weight * sloped, residual, rows[:, :1]], axis=1)
+        by_piece = jax.ops.segment_sum(powers[:, :, None] * right[:, None, :], piece, size - 1)
+        return by_piece, matmul(sloped.T, right)
+
+    by_piece, of_line = log.sum(moments)
+    to_pieces = basis.to_pieces(size)
+    among_bends = einsum("iaj,iak->jk", to_pieces, einsum("iab,ibk->iak", by_piece[..., :4], to_pieces))
+    of_bend = einsum("iaj,iam->jm", to_pieces, by_piece[..., 4:])
+    across = of_bend[:, :-2]
+    information = jnp.block([[of_line[:, 4:-2], across.T], [across, among_bends]])
+    return jnp.concatenate([of_line[:, -2], of_bend[:, -2]]), information, of_bend[:, -1]
+
+
+def _roughness_penalty(size: int, length: Any) -> Array:
+    """The precision of a bend whose second derivative is an Ornstein-Uhlenbeck process of variance 1."""
+    h = basis.spacing(size)
+    second = np.diff(np.eye(size), 2, axis=0) / h**2
+    third = np.diff(second, axis=0) / h
+    ends = second[[0, -1]]
+    return (second.T @ second) * (h / 2) / length + (third.T @ third) * (h / 2) * length + ends.T @ ends / 2
+
+
+def _gauge_penalty(information: Array) -> Array:
+    """The precision of the bend's level and tilt, each weighted by the data's `information`."""
+    knots = basis.centres(len(information))
+    weights = information + np.diag(0.1 * basis.spacing(len(knots)) / np.cosh(knots / 2) ** 2)
+    level = weights.sum(axis=1)
+    centred = knots - jnp.sum(level * knots) / level.sum()
+    tilt = matmul(weights, centred)
+    return _GAUGE_WEIGHT * (
+        jnp.outer(level, level) / level.sum() + jnp.outer(tilt, tilt) / jnp.sum(tilt * centred)
+    )
+
+
+def newton_step(log: Log, design: Design, curve: Curve, prior: Prior) -> Step:
+    """One pass over the log. The two variances get MacKay's update, which climbs the evidence."""
+    gradient, information, counts = normal_equations(log, design, curve)
+    lines, size = len(curve.line), len(curve.bend)
+    d, among_bends = lines - 2, information[lines:, lines:]
+
+    rough = _roughness_penalty(size, prior.length)
+    slopes = np.diff(np.eye(size), axis=0) / basis.spacing(size)
+    rising = jnp.where(matmul(slopes, curve.logits) > 0, _RISE_WEIGHT, 0.0)
+    against_rises = matmul(slopes.T * rising[None], slopes)
+    on_bend = rough / curve.roughness + _gauge_penalty(among_bends)
+    end_gradient, end_curvature = prior.ends(curve.line[:2])
+    on_feature = jnp.full(d, d / curve.spread)
+    gradient += jnp.concatenate(
+        [
+            end_gradient,
+            -on_feature * curve.line[2:],
+            -matmul(on_bend, curve.bend) - matmul(against_rises, curve.logits),
+        ]
+    )
+    precision = information + jax.scipy.linalg.block_diag(
+        jnp.diag(jnp.concatenate([end_curvature, on_feature])), on_bend + against_rises
+    )
+    identity = jnp.eye(lines + size)
+    precision *= 1 + _JITTER * jnp.finfo(precision.dtype).eps * identity
+    factor = jax.lax.linalg.cholesky(precision, symmetrize_input=False)
+    root = jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+    change = matmul(matmul(root, gradient), root)
+
+    bend, features = curve.bend + change[lines:], (curve.line + change[:lines])[2:]
+    bend_root = root[:, lines:]
+    bend_freedom = size - 2 - jnp.sum(matmul(bend_root, rough) * bend_root) / curve.roughness
+    feature_freedom = d - d * jnp.sum(root[:, 2:lines] ** 2) / curve.spread
+    return Step(
+        change,
+        gradient,
+        root,
+        _variance(prior.roughness, prior.roughness_weight, matmul(bend, matmul(rough, bend)), bend_freedom),
+        _variance(prior.spread, prior.spread_weight, d * jnp.sum(features**2), feature_freedom),
+        counts,
+        jnp.argmax(jnp.diag(among_bends)).astype(jnp.int32),
+    )
+
+
+def _variance(guess: Any, weight: Any, squares: Array, freedom: Array) -> Array:
+    return (weight * guess + jnp.maximum(squares, 0)) / (weight + jnp.maximum(freedom, 0))
+
+
+def advance(curve: Curve, step: Step, share: Any = 1.0) -> Curve:
+    """The curve after that `share` of the step, or less where the quadratic model cannot be trusted."""
+    line_change, bend_change = jnp.split(step.change, [len(curve.line)])
+    reach = jnp.maximum(
+        jnp.linalg.norm(line_change) / (1 + jnp.linalg.norm(curve.line) / 2),
+        jnp.max(jnp.abs(bend_change) * jnp.clip(step.counts, 0, 1)) / _LONGEST_BEND_STEP,
+    )
+    share = share / jnp.maximum(reach, 1)
+    return Curve(
+        curve.line + share * line_change,
+        curve.bend + share * bend_change,
+        jnp.minimum(step.roughness, 4 * curve.roughness),
+        jnp.minimum(step.spread, 4 * curve.spread),
+    )
