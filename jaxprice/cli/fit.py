@@ -1,0 +1,93 @@
+"""`jaxprice fit`: theta and the demand curve from a price log."""
+
+import csv
+import io
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxprice.core.errors import InputError, require_known
+from jaxprice.core.files import write_atomically
+
+
+def command(
+    log: Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet or xlsx file, with a row for each offer.")],
+    price: Annotated[str, typer.Option(metavar="COL", help="The column of posted prices.")],
+    sale: Annotated[str, typer.Option(metavar="COL", help="The column of yes/no, TRUE/FALSE or 1/0.")],
+    features: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="The feature columns: all the others by default, none if ''."),
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Features that become dummies though numeric.")
+    ] = None,
+    method: Annotated[str, typer.Option(help="spline or local-polynomial.")] = "spline",
+    beta: Annotated[float | None, typer.Option(help="local-polynomial's smoothness; 3 by default.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="MARKET", help="Save the market, for `jaxprice run --market`.")
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Plot the curve (png, pdf or svg); by default beside --out."),
+    ] = None,
+    decimal: Annotated[str | None, typer.Option(help="'.' or ',', where the file leaves it open.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook with several logs.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="If neither Unicode nor Windows-1252.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """Fit theta and the demand curve to a log of features, prices and sales."""
+    if plot is None and out is not None:
+        plot = out.parent / f"{out.stem}.curve.png"
+    _check_outputs(log, out, plot)
+
+    from jaxprice.logs import FitWarning, fit, read_log
+    from jaxprice.logs.fitting import choose_method
+
+    choose_method(method, beta)  # before a long read
+    rows = read_log(
+        log,
+        price,
+        sale,
+        None if features is None else _split(features),
+        categorical=_split(categorical or []),
+        decimal=decimal,
+        sheet=sheet,
+        encoding=encoding,
+    )
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        model = fit(rows, method=method, beta=beta)
+    text = json.dumps(model.to_dict(), indent=2) if as_json else model.summary()
+    terminal = sys.stdout.encoding or "utf-8"  # it may lack a column name's letters
+    print(text.encode(terminal, "backslashreplace").decode(terminal), flush=True)
+    for message in model.warnings:
+        print(f"warning: {message}", file=sys.stderr)
+    if plot is not None:
+        image = io.BytesIO()
+        model.plot().savefig(image, format=plot.suffix[1:].lower())
+        write_atomically(plot, image.getvalue())
+        print(f"wrote the plot to {plot}", file=sys.stderr)
+    if out is not None:
+        model.market().save(out)
+        print(f"wrote the market to {out}", file=sys.stderr)
+
+
+def _split(lists: list[str]) -> list[str]:
+    """Names between commas; one that holds a comma goes in double quotes."""
+    return [name.strip() for row in csv.reader(lists, skipinitialspace=True) for name in row if name.strip()]
+
+
+def _check_outputs(log: Path, out: Path | None, plot: Path | None) -> None:
+    """Refuse now what would otherwise fail after the fit, or destroy the log."""
+    if plot is not None:
+        require_known("plot format", plot.suffix[1:].lower(), ("png", "pdf", "svg"))
+    taken = {log.resolve()}
+    for path in filter(None, (out, plot)):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is named twice; the log, --out and --plot must be different files")
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(f"cannot write {path}: name a file in a folder that exists")
+        taken.add(path.resolve())

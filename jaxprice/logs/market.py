@@ -1,0 +1,98 @@
+"""The market that a fit implies, and its file."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+
+from jaxprice.core.encoding import decode, encode
+from jaxprice.core.errors import InputError
+from jaxprice.core.files import require_version, write_atomically
+from jaxprice.logs.coding import Coding, Feature, code, feature_names
+from jaxprice.logs.sample import Curve
+from jaxprice.markets.contexts import Contexts
+from jaxprice.markets.linear import Market
+from jaxprice.markets.noise import Noise, Tabulated
+
+_FORMAT = "jaxprice market"
+_VERSION = 1
+_POINTS = 4097
+_CERTAIN = 17.0  # log-odds beyond which float32 cannot tell a probability from 0 or 1
+
+
+class FittedMarket(Market):
+    """A `Market` from a price log. It knows how the log's columns became its features."""
+
+    coding: Coding = eqx.field(static=True)
+
+    def __init__(
+        self, theta: Any, intercept: Any = 0.0, *, p_max: Any, contexts: Contexts, noise: Noise, coding: Any
+    ) -> None:
+        super().__init__(theta, intercept, p_max=p_max, contexts=contexts, noise=noise)
+        self.coding = tuple(
+            Feature(name, None if levels is None else tuple(levels)) for name, levels in coding
+        )
+        if len(self.features) != self.d:
+            raise InputError(f"the coding gives {len(self.features)} features but the contexts have {self.d}")
+
+    @property
+    def features(self) -> list[str]:
+        """The name of each entry of a context; a dummy is `column=level`."""
+        return feature_names(self.coding)
+
+    def code(self, customers: Any) -> np.ndarray:
+        """Contexts (n, d) from a DataFrame or a dict with the log's columns."""
+        return code(self.coding, customers)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON file for `jp.load_market`, `jaxprice run --market` and study files."""
+        stored = {"format": _FORMAT, "version": _VERSION, "market": encode(self)}
+        write_atomically(path, json.dumps(stored, separators=(",", ":")).encode())
+
+
+def load_market(path: str | os.PathLike[str]) -> FittedMarket:
+    """The market that `FittedMarket.save` or `jaxprice fit --out` wrote."""
+    foreign = InputError(f"{path} is not a market that `jaxprice fit --out` saved, or is damaged")
+    try:
+        stored = json.loads(Path(path).read_bytes())
+    except ValueError:
+        raise foreign from None
+    if not isinstance(stored, dict) or stored.get("format") != _FORMAT:
+        raise foreign
+    require_version(path, stored.get("version"), _VERSION)
+    try:
+        market = decode(stored.get("market"))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (TypeError, ValueError):
+        raise foreign from None
+    if not isinstance(market, FittedMarket):
+        raise foreign
+    return market
+
+
+def tabulate(curve: Curve, needed: tuple[float, float], drawn: Any = None) -> tuple[float, Tabulated]:
+    """The average customer's median valuation, and the noise around it, from `curve` or its `drawn` logits.
+
+    `needed` is the range of adjusted prices that the market can meet. The table covers three times that,
+    for a drawn theta's sake, but stops where a sale has become certain or impossible.
+    """
+    margin = needed[1] - needed[0]
+    low, high = needed[0] - margin, needed[1] + margin
+    if curve.slope > 0:
+        low = max(low, curve.nodes[0] - max(_CERTAIN - curve.logits[0], 0) / curve.slope)
+        high = min(high, curve.nodes[-1] + max(_CERTAIN + curve.logits[-1], 0) / curve.slope)
+    adjusted = np.linspace(low, high, _POINTS)
+    logits = curve.logit(adjusted)
+    median = float(adjusted[np.abs(logits).argmin()])
+    if drawn is None:
+        survival = np.minimum.accumulate(scipy.special.expit(logits))
+    else:
+        survival = jax.lax.cummin(jax.nn.sigmoid(curve._replace(logits=drawn).logit(adjusted, jnp)))
+    return median, Tabulated(adjusted - median, survival)

@@ -1,0 +1,182 @@
+"""`Seller`: the order of calls, and the checks on what comes in."""
+
+import os
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from jaxprice.core import checks
+from jaxprice.core.encoding import decode, encode
+from jaxprice.core.errors import InputError
+from jaxprice.engine import protocol
+from jaxprice.engine.randomness import check_seed
+from jaxprice.policies.base import Policy
+from jaxprice.seller import storage
+from jaxprice.seller.steps import Rounds, State, Steps
+
+
+class _Position(NamedTuple):
+    """All that a call changes, replaced in one assignment so that an error or Ctrl-C changes nothing."""
+
+    state: State
+    rounds: int
+    pending: int
+
+
+class Seller:
+    """Runs `policy` on your customers: call `quote`, then `record`, and so on in turn.
+
+    Fed the contexts and sales of replication 0 of `seed`, it posts that replication's prices. It keeps the
+    precision, float32 or float64, that JAX had when it was made.
+    """
+
+    def __init__(self, policy: Policy, d: int, p_max: float, horizon: int, seed: int = 0) -> None:
+        self.policy = protocol.inform(protocol.check_policy_type(policy), None)
+        self.d = checks.whole("d", d, at_least=0)
+        self.p_max = checks.fixed_number("p_max", p_max, above=0)
+        self.horizon = protocol.check_horizon(horizon)
+        self.seed = check_seed(seed)
+        self._dtype = jax.dtypes.canonicalize_dtype(float)
+        self._steps = Steps(self.policy, self.d, self.p_max, self.horizon, self.seed)
+        self._history = Rounds(*(np.zeros(shape, self._dtype) for shape in ((0, self.d), 0, 0)))
+        self._position = _Position(self._steps.initial, 0, 0)
+
+    @property
+    def rounds(self) -> int:
+        """The number of customers whose sales are recorded."""
+        return self._position.rounds
+
+    @property
+    def pending(self) -> int:
+        """The number of customers who have a price and whose sales `record` still awaits."""
+        return self._position.pending
+
+    @property
+    def batch_limit(self) -> int:
+        """The most rows the next quote takes: up to a refit, 1 for a per-round policy, 0 at the end."""
+        return self._steps.limit(self.rounds + self.pending)
+
+    def quote(self, contexts: Any) -> Any:
+        """Prices (n,) for `contexts` (n, d), or a float for one customer's (d,)."""
+        state, first, pending = self._position
+        if pending:
+            raise InputError(
+                f"quote was called twice in a row; record the last quote's {pending:,} sales first"
+            )
+        given = _numbers("contexts", contexts, self._dtype)
+        rows = given[None] if given.ndim == 1 else given
+        if rows.ndim != 2 or rows.shape[1] != self.d or not len(rows):
+            raise InputError(
+                f"contexts must have shape ({self.d},) for one customer or (n, {self.d}) for n >= 1, "
+                f"got {given.shape}"
+            )
+        self._require_room(len(rows))
+        with self._precision():
+            prices, state = self._steps.quote(state, rows, first)
+        if not np.isfinite(prices).all():
+            row = np.argmin(np.isfinite(prices))
+            raise InputError(f"{type(self.policy).__name__} gave no finite price for row {row} of contexts")
+        end = first + len(rows)
+        if end > len(self._history.prices):
+            self._history = self._history.padded(min(2 * end, self.horizon))
+        self._history.contexts[first:end], self._history.prices[first:end] = rows, prices
+        self._position = _Position(state, first, len(rows))
+        # float32's nearest number to p_max may lie just above it.
+        return min(float(prices[0]), self.p_max) if given.ndim == 1 else prices
+
+    def record(self, sales: Any) -> None:
+        """Tell the policy which of the last quote's customers bought: booleans, or 1 and 0."""
+        state, first, pending = self._position
+        if not pending:
+            raise InputError("record was called with no quote awaiting its sales; call quote first")
+        sales = np.atleast_1d(_numbers("sales", sales, self._dtype))
+        if sales.shape != (pending,):
+            raise InputError(f"sales must have shape ({pending},), as the last quote had; got {sales.shape}")
+        if (other := (sales != 0) & (sales != 1)).any():
+            raise InputError(f"sales must be 1 or 0, but row {other.argmax()} is {sales[other][0]:g}")
+        end = first + pending
+        self._history.sales[first:end] = sales
+        with self._precision():
+            state = self._steps.record(state, self._history.between(first, end), first)
+            self._position = _Position(self._steps.refit_if_due(state, self._history, end), end, 0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the policy, its state and every round so far to `path`, even while a quote is pending."""
+        state, rounds, pending = self._position
+        arguments = {"d": self.d, "p_max": self.p_max, "horizon": self.horizon, "seed": self.seed}
+        history, layout = self._history.between(0, rounds + pending), storage.layout(self._steps)
+        saved = storage.Saved(encode(self.policy), arguments, rounds, history, layout, storage.to_host(state))
+        storage.write(path, saved)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], policy: Policy | None = None) -> Self:
+        """The seller that `save` wrote. Pass `policy` if its class cannot be imported by name."""
+        saved = storage.read(path)
+        with jax.enable_x64(saved.history.prices.dtype == np.float64):
+            seller = cls(_saved_policy(path, saved.policy, policy), **saved.arguments)
+            steps, rounds, rows = seller._steps, saved.rounds, len(saved.history.prices)
+            state = storage.stored_state(saved, steps)
+            if state is None:
+                if rows - rounds > steps.limit(rounds):
+                    raise InputError(
+                        f"the policy now refits within the quote that is pending in {path}; record its "
+                        f"sales with jaxprice {saved.layout.get('release')} and save again"
+                    )
+                state = steps.replay(saved.history, rounds)
+                if rows > rounds:
+                    _, state = steps.quote(state, saved.history.contexts[rounds:], rounds)
+        seller._history, seller._position = saved.history, _Position(state, rounds, rows - rounds)
+        return seller
+
+    def __repr__(self) -> str:
+        pending = f", {self.pending:,} pending" if self.pending else ""
+        return f"Seller({type(self.policy).__name__}, round {self.rounds:,} of {self.horizon:,}{pending})"
+
+    def _precision(self) -> Any:
+        return jax.enable_x64(self._dtype == np.float64)
+
+    def _require_room(self, count: int) -> None:
+        left, limit = self.horizon - self.rounds, self.batch_limit
+        if count > left:
+            raise InputError(
+                f"a quote for {count:,} would pass the horizon: {left:,} of {self.horizon:,} rounds are left"
+            )
+        if count > limit:
+            when = "every sale" if self._steps.schedule.sequential else f"round {self.rounds + limit:,}"
+            raise InputError(
+                f"{type(self.policy).__name__} learns after {when}, so batch_limit is {limit:,}; "
+                f"got {count:,} customers"
+            )
+
+
+def _numbers(name: str, values: Any, dtype: Any) -> np.ndarray:
+    try:
+        given = np.asarray(values)
+        if given.dtype.kind not in "biufO" or np.ma.is_masked(values):
+            raise TypeError
+        with np.errstate(over="ignore"):
+            converted = given.astype(dtype)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of numbers, with none missing") from None
+    if not np.isfinite(converted).all():
+        place = np.argwhere(~np.isfinite(np.atleast_1d(converted)))[0].tolist()
+        raise InputError(f"{name}{place} is NaN, infinite or too large for {dtype}")
+    return converted
+
+
+def _saved_policy(path: object, stored: Any, given: Policy | None) -> Policy:
+    if given is None:
+        try:
+            return decode(stored)
+        except InputError as error:
+            raise InputError(f"{path}: {error}; pass the policy as Seller.load(path, policy)") from None
+    ours = encode(protocol.check_policy_type(given))
+    # A class may have moved to another module, and may have gained parameters.
+    name = stored["class"].replace(":", ".").rpartition(".")[2]
+    if name != type(given).__name__:
+        raise InputError(f"{path} was saved with the policy {name}, not {type(given).__name__}")
+    for option, value in stored["parameters"].items():
+        if ours["parameters"].get(option) != value:
+            raise InputError(f"{path} was saved with another value of {name}'s {option!r}")
+    return given

@@ -1,0 +1,160 @@
+"""A policy's quote, record and refit as compiled steps, which a host can call in microseconds."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxprice.core.log import Log
+from jaxprice.engine import memory, protocol
+from jaxprice.engine.randomness import Stream, draw_uniforms, replication_key, stream_key
+from jaxprice.policies.base import Policy, Problem
+
+# A batch is padded to this or to the simulator's block, so that all sizes share two programs.
+_SMALL_BLOCK = 8
+
+# The state is carried as its leaves: flattening modules on every call would cost more than a quote.
+State = list[Array]
+
+
+class Rounds(NamedTuple):
+    """Consecutive rounds on the host: contexts (n, d), prices (n,) and sales (n,)."""
+
+    contexts: np.ndarray
+    prices: np.ndarray
+    sales: np.ndarray
+
+    def between(self, start: int, end: int) -> "Rounds":
+        return Rounds(*(column[start:end] for column in self))
+
+    def padded(self, rows: int) -> "Rounds":
+        return Rounds(*(_padded(column, rows) for column in self))
+
+
+def _padded(values: np.ndarray, rows: int) -> np.ndarray:
+    padded = np.zeros((rows, *values.shape[1:]), values.dtype)
+    padded[: len(values)] = values
+    return padded
+
+
+class _Programs(NamedTuple):
+    quote: Callable[..., Any]
+    record: Callable[..., Any]
+    refit: Callable[..., Any]
+
+
+@functools.lru_cache(maxsize=32)
+def _programs(structure: Any, static: tuple[Any, ...], state_structure: Any) -> _Programs:
+    """Shared by every seller whose policy and problem differ in their arrays alone."""
+
+    def program(step: Callable[..., tuple[Any, Any]]) -> Callable[..., Any]:
+        def on_leaves(arrays: list[Any], state: State, *arguments: Any) -> tuple[Any, State]:
+            policy, problem, key = jax.tree.unflatten(structure, eqx.combine(arrays, list(static)))
+            result, new = step(policy, problem, key, jax.tree.unflatten(state_structure, state), *arguments)
+            return result, jax.tree.leaves(new)
+
+        return jax.jit(on_leaves)
+
+    def quote(policy: Policy, problem: Problem, key: Array, state: Any, *block: Array) -> tuple[Array, Any]:
+        contexts, valid, first = block
+        uniforms, _ = draw_uniforms(stream_key(key, Stream.UNIFORMS), first, len(valid))
+        quoted, _, state = protocol.post_prices(policy, problem, state, contexts, uniforms, valid)
+        return quoted.prices, state
+
+    def record(policy: Policy, problem: Problem, key: Array, state: Any, *block: Array) -> tuple[None, Any]:
+        return None, protocol.record_sales(policy, problem, state, *block)
+
+    def refit(
+        policy: Policy, problem: Problem, key: Array, state: Any, log: Log, stage: Array
+    ) -> tuple[None, Any]:
+        schedule = protocol.make_schedule(policy, problem)
+        return None, protocol.end_stage(policy, problem, schedule, state, log, stage, key)
+
+    return _Programs(program(quote), program(record), program(refit))
+
+
+class Steps:
+    """One policy on one problem. No method changes anything: each returns the next state."""
+
+    def __init__(self, policy: Policy, d: int, p_max: float, horizon: int, seed: int) -> None:
+        problem = Problem(d, jnp.asarray(p_max, float), horizon)
+        leaves, structure = jax.tree.flatten((policy, problem, replication_key(np.uint32(seed), 0)))
+        arrays, static = eqx.partition(leaves, eqx.is_array)
+        self._arrays = jax.tree.map(jnp.asarray, arrays)
+        self.schedule = protocol.make_schedule(policy, problem)
+        memory.require(
+            f"the log that {type(policy).__name__} reads over {horizon:,} rounds",
+            3 * self.schedule.logged_rounds * (d + 2) * memory.float_bytes(),
+        )
+        named, state_structure = jax.tree.flatten_with_path(_initial_state(policy, problem))
+        self.names = [jax.tree_util.keystr(path) for path, _ in named]
+        self.initial: State = [leaf for _, leaf in named]
+        self._programs = _programs(structure, tuple(static), state_structure)
+
+    def limit(self, first: int) -> int:
+        """The most customers that can be priced together from round `first` on."""
+        bounds = self.schedule.bounds
+        if first >= bounds[-1]:
+            return 0
+        return 1 if self.schedule.sequential else int(bounds[bounds.searchsorted(first, "right")]) - first
+
+    def quote(self, state: State, contexts: np.ndarray, first: int) -> tuple[np.ndarray, State]:
+        """Prices for the customers from round `first` on, and the state that `record` takes."""
+        prices, states = [], []
+        for start, end, width in self._blocks(len(contexts)):
+            block, state = self._quote_block(state, contexts[start:end], first + start, width)
+            prices.append(np.asarray(block)[: end - start])
+            states = states or [state]
+        return np.concatenate(prices), states[0]
+
+    def record(self, state: State, rounds: Rounds, first: int) -> State:
+        """The state after these sales, given the state after the quote of their first block.
+
+        The later blocks are quoted again, so that quotes and sales alternate as in the simulator.
+        """
+        for start, end, width in self._blocks(len(rounds.prices)):
+            block = rounds.between(start, end)
+            if start:
+                _, state = self._quote_block(state, block.contexts, first + start, width)
+            valid = np.arange(width) < end - start
+            _, state = self._programs.record(self._arrays, state, *block.padded(width), valid)
+        return state
+
+    def refit_if_due(self, state: State, history: Rounds, rounds: int) -> State:
+        """The state after the refit that follows the first `rounds` rounds, if one does."""
+        bounds, _, block, logged = self.schedule
+        stage = int(bounds.searchsorted(rounds)) - 1
+        if rounds != bounds[stage + 1] or rounds == bounds[-1]:
+            return state
+        columns: Any = history.between(0, min(rounds, logged)).padded(logged + block)
+        log = Log(columns.contexts, columns.prices, columns.sales, jnp.int32(0), jnp.int32(0), block)
+        # Waiting here keeps the refit's cost, and any failure, out of the next quote.
+        return jax.block_until_ready(self._programs.refit(self._arrays, state, log, np.int32(stage))[1])
+
+    def replay(self, history: Rounds, rounds: int) -> State:
+        """The state after the first `rounds` rounds of `history`, at the prices that were posted."""
+        state, first = self.initial, 0
+        while first < rounds:
+            end = min(first + min(self.limit(first), self.schedule.block), rounds)
+            block = history.between(first, end)
+            state = self.record(self.quote(state, block.contexts, first)[1], block, first)
+            state, first = self.refit_if_due(state, history, end), end
+        return state
+
+    def _blocks(self, count: int) -> Iterator[tuple[int, int, int]]:
+        """The start, end and padded width of each block of a batch."""
+        block = self.schedule.block
+        width = 1 if self.schedule.sequential else _SMALL_BLOCK if count <= _SMALL_BLOCK else block
+        return ((start, min(start + width, count), width) for start in range(0, count, width))
+
+    def _quote_block(self, state: State, contexts: np.ndarray, first: int, width: int) -> tuple[Array, State]:
+        valid = np.arange(width) < len(contexts)
+        return self._programs.quote(self._arrays, state, _padded(contexts, width), valid, np.int32(first))
+
+
+_initial_state = eqx.filter_jit(protocol.initial_state)

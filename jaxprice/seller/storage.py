@@ -1,0 +1,100 @@
+"""A seller's file: NumPy arrays and a JSON header in one .npz archive, read without pickle.
+
+The history is the record and the state is a cache of it. A release may change what a policy keeps in its
+state, so the stored state is used only by the release that wrote it; any other replays the history.
+"""
+
+import io
+import json
+import os
+import zipfile
+import zlib
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxprice import __version__
+from jaxprice.core.errors import InputError
+from jaxprice.core.files import require_version, write_atomically
+from jaxprice.seller.steps import Rounds, State, Steps
+
+_FORMAT = "jaxprice seller"
+_VERSION = 1
+_STATE = "state_"
+
+
+class Saved(NamedTuple):
+    """What a file holds. `history` covers the recorded rounds and then the pending ones."""
+
+    policy: Any  # as `encode` gives it
+    arguments: dict[str, Any]
+    rounds: int
+    history: Rounds
+    layout: dict[str, Any]
+    state: list[np.ndarray]
+
+
+def _is_key(leaf: Array) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def layout(steps: Steps) -> dict[str, Any]:
+    """All that must be unchanged for a stored state to mean what it meant."""
+    leaves = zip(steps.names, steps.initial, strict=True)
+    return {
+        "release": __version__,
+        "stages": zlib.crc32(steps.schedule.bounds.astype("<i4").tobytes()),
+        "leaves": [[name, str(leaf.dtype), list(leaf.shape)] for name, leaf in leaves],
+    }
+
+
+def to_host(state: State) -> list[np.ndarray]:
+    return [np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf) for leaf in state]
+
+
+def stored_state(saved: Saved, steps: Steps) -> State | None:
+    """The saved state, or None if it does not fit this release's policy."""
+    if saved.layout != layout(steps):
+        return None
+    return [
+        jax.random.wrap_key_data(values, impl=jax.random.key_impl(like))
+        if _is_key(like)
+        else jnp.asarray(values.view(like.dtype))  # NumPy stores bfloat16 as plain bytes
+        for values, like in zip(saved.state, steps.initial, strict=True)
+    ]
+
+
+def write(path: str | os.PathLike[str], saved: Saved) -> None:
+    header = {"format": _FORMAT, "version": _VERSION} | {
+        name: getattr(saved, name) for name in ("policy", "arguments", "rounds", "layout")
+    }
+    arrays: dict[str, Any] = {f"{_STATE}{index}": leaf for index, leaf in enumerate(saved.state)}
+    arrays |= saved.history._asdict() | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    content = io.BytesIO()
+    np.savez(content, **arrays)
+    write_atomically(path, content.getvalue())
+
+
+def read(path: str | os.PathLike[str]) -> Saved:
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                header = json.loads(archive["header"].tobytes())
+                if header["format"] != _FORMAT:
+                    raise ValueError
+                require_version(path, header.get("version"), _VERSION)
+                history = Rounds(*(archive[name] for name in Rounds._fields))
+                state = [archive[f"{_STATE}{index}"] for index in range(len(header["layout"]["leaves"]))]
+            arguments = {name: header["arguments"][name] for name in ("d", "p_max", "horizon", "seed")}
+            rows = len(history.prices)
+            shapes = [(rows, arguments["d"]), (rows,), (rows,)]
+            if [column.shape for column in history] != shapes or not 0 <= header["rounds"] <= rows:
+                raise ValueError
+            return Saved(header["policy"], arguments, header["rounds"], history, header["layout"], state)
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
+            raise InputError(f"{path} is not a saved Seller, or is damaged") from None
