@@ -1,0 +1,70 @@
+"""Distribution-free pricing: Luo, Sun and Liu (2024)."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+
+from jaxprice.core.component import Constant, constant, setting
+from jaxprice.core.log import Log
+from jaxprice.estimators.likelihood import fit_likelihood
+from jaxprice.estimators.whitening import fit_whitening
+from jaxprice.policies.base import Plan, Problem
+from jaxprice.policies.cell_ucb import CellState, CellUCB
+from jaxprice.policies.episodes import after_opening
+from jaxprice.policies.index import Index
+
+_RIDGE, _FLOOR = 1e-3, 1e-6  # they only keep the fit finite when a plane separates the sales
+
+
+class DIP(CellUCB):
+    """A UCB over cells of the residual, with theta from a logistic regression (Luo and others, 2024).
+
+    After `first` uniform prices, episodes double from `first`, and each runs `CellUCB`'s rule from empty
+    counts. Theta is -(coefficients of c) / (coefficient of p) in a logistic regression of the last
+    episode's sales on (1, c, p), projected on an l1 ball.
+
+    It assumes a Lipschitz g and revenue that is curved at its peak. Its regret is T^(2/3) plus the cost of
+    the error in theta, which need not vanish when the noise is not logistic. It is told nothing.
+
+    Departures: the bound reads prices in shares of p_max; the cells cover the residuals that the last
+    episode's contexts allow, not a known range; the ball, of `radius` * p_max, holds the coefficients of
+    whitened contexts; and a fit in which sales do not fall with the price leaves theta as it was.
+    """
+
+    first: int = setting(128)
+    radius: Constant = constant(1.0, above=0)
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "published": {"first": 128, "cells": 20, "bonus": 1 / 40, "ridge": 0.1, "max_cells": 256}
+    }
+
+    @property
+    def regret_exponent(self) -> float:
+        return 2 / 3
+
+    def plan(self, problem: Problem) -> Plan:
+        return Plan(after_opening(problem.horizon, self.first).ends, sequential=True)
+
+    def refit(self, problem: Problem, state: CellState, log: Log) -> CellState:
+        index = state.index
+        if problem.d:
+            whitening = fit_whitening(log)
+
+            def design(contexts: Array, prices: Array) -> tuple[Array, Array]:
+                common = jnp.stack([jnp.ones_like(prices), 0.5 - prices / problem.p_max])
+                return jnp.zeros_like(prices), jnp.concatenate([common, whitening.columns(contexts)])
+
+            start = jnp.zeros(problem.d + 2)
+            fitted = fit_likelihood(log, design, jax.nn.sigmoid, start, ridge=_RIDGE, floor=_FLOOR)
+            falls = fitted[1] > 0
+            slopes = fitted[2:] / jnp.where(falls, fitted[1], 1)
+            with jax.numpy_dtype_promotion("standard"):  # optax divides floats by integers
+                slopes = optax.projections.projection_l1_ball(slopes, self.radius)
+            # The cells absorb the level, so it is not fitted.
+            theta = jnp.where(falls, whitening.theta(slopes), index.theta)
+            index = Index.over(log, whitening.mean, theta, index.level)
+        length = after_opening(problem.horizon, self.first).next_length(log)
+        return self.restart(jnp.array(False), index, length)

@@ -1,0 +1,125 @@
+"""Iterative local polynomial regression: Chai, Duan, Fan and Wang (2026)."""
+
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from jaxprice.core.component import Constant, constant, setting
+from jaxprice.core.log import Log
+from jaxprice.core.numerics import take
+from jaxprice.estimators.isotonic import isotonic
+from jaxprice.estimators.kernel import epanechnikov, kernel_polynomial
+from jaxprice.policies.base import Plan, Policy, Problem
+from jaxprice.policies.episodes import after_opening
+from jaxprice.policies.index import Index, Offsets, fit_index, residual_range
+
+_POINTS = 301
+_LEAST_DENSITY = 1e-3
+_OUTER_SLOPE = 0.5  # of phi outside its window
+
+
+class _State(NamedTuple):
+    exploring: Bool[Array, ""]
+    index: Index
+    offsets: Offsets
+
+
+class ILPR(Policy):
+    """One pilot, then greedy prices under local polynomial fits of all the data (Chai and others, 2026).
+
+    pilot * sqrt(d T) uniform prices give theta, once, and `first` more follow. Whenever the count since the
+    pilot reaches first * 2^j, all n rounds give g and g' by a local polynomial with a bandwidth of
+    bandwidth * p_max * n^(-1 / (2 beta + 1)). Then phi(w) = w + g / g' is smoothed, extended linearly
+    outside a window, and made increasing; the price is u + w where phi(w) = -u.
+
+    It assumes valuations in [0, p_max], a beta-smooth g, an increasing phi, and contexts varied enough that
+    greedy prices explore. It is told nothing, unless given what its authors' code knows, all in money:
+    the `intercept`, a `support` outside which sales are ignored, and the `window`.
+
+    Departures: without a window it takes the residuals that maximise p g_hat for some customer, widened by
+    `margin` bandwidths, and keeps w inside; the pilot grows with d; and the pilot's true error, of which
+    the authors add a hundredth to the smoothing width, is not used.
+
+    smoothing: phi's bandwidth over p_max * n^(-(beta - 1) / (2 beta + 1)) * sqrt(log T).
+    """
+
+    beta: float = setting(2.0, at_least=1)
+    pilot: float = setting(4.0, above=0)
+    first: int = setting(100)
+    degree: int = setting(2, at_most=5)
+    bandwidth: Constant = constant(0.5, above=0)
+    smoothing: Constant = constant(0.025, above=0)
+    margin: Constant = constant(0.25, at_least=0)
+    intercept: Constant = constant(None)
+    support: Any = residual_range("support")
+    window: Any = residual_range("window")
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "published": {"pilot": 4, "first": 100, "degree": 2, "bandwidth": 0.5, "smoothing": 0.025}
+    }
+
+    @property
+    def informed(self) -> bool:
+        return any(fact is not None for fact in (self.intercept, self.support, self.window))
+
+    @property
+    def regret_exponent(self) -> float:
+        return max(1 / 2, 3 / (2 * self.beta + 1))
+
+    def _pilot_rounds(self, problem: Problem) -> int:
+        return min(math.ceil(self.pilot * math.sqrt(max(problem.d, 1) * problem.horizon)), problem.horizon)
+
+    def plan(self, problem: Problem) -> Plan:
+        pilot = self._pilot_rounds(problem)
+        return Plan([pilot + end for end in after_opening(problem.horizon - pilot, self.first).ends])
+
+    def init(self, problem: Problem) -> _State:
+        return _State(jnp.array(True), Index.flat(problem.d), Offsets.none())
+
+    def quote(
+        self, problem: Problem, state: _State, contexts: Array, uniforms: Array, valid: Array
+    ) -> tuple[Array, _State]:
+        greedy = state.offsets.prices(state.index(contexts))
+        return jnp.where(state.exploring, uniforms, greedy) * problem.p_max, state
+
+    def refit(self, problem: Problem, state: _State, log: Log) -> _State:
+        index = fit_index(log.between(0, self._pilot_rounds(problem)), problem.p_max, self.intercept)
+        grid, nodes, count = jnp.linspace(*index.reach, _POINTS), index.nodes, log.history.count
+        bandwidth = self.bandwidth * count ** (-1 / (2 * self.beta + 1))
+        demand, density = self._curve(problem, index, log.history, grid, bandwidth)
+
+        rate = count ** (-(self.beta - 1) / (2 * self.beta + 1)) * math.sqrt(
+            math.log(max(problem.horizon, 3))
+        )
+        weights = epanechnikov((grid[None] - grid[:, None]) / (self.smoothing * rate))
+        phi = jnp.sum(weights * (grid - demand / density)[None], axis=1) / weights.sum(axis=1)
+
+        if self.window is None:
+            best = Offsets.greedy(nodes, grid, demand).residuals
+            low, high = best.min() - self.margin * bandwidth, best.max() + self.margin * bandwidth
+            residuals = jnp.clip(_invert(grid, phi, low, high, -nodes), low, high)
+        else:
+            low, high = self.window / problem.p_max
+            residuals = _invert(grid, phi, low, high, -nodes)
+        return _State(jnp.array(False), index, Offsets(nodes, residuals))
+
+    def _curve(
+        self, problem: Problem, index: Index, log: Log, grid: Array, bandwidth: Array
+    ) -> tuple[Array, Array]:
+        """g and the density -g' on the grid."""
+        low, high = (-jnp.inf, jnp.inf) if self.support is None else self.support / problem.p_max
+        cells = index.pool(log, problem.p_max, *index.reach)
+        inside = (low <= cells.residuals) & (cells.residuals <= high)
+        cells = cells._replace(counts=jnp.where(inside, cells.counts, 0))
+        demand, slope = kernel_polynomial(cells, grid, bandwidth, self.degree)
+        demand = jnp.where(grid <= low, 1, jnp.where(grid >= high, 0, jnp.clip(demand, 0, 1)))
+        return demand, jnp.maximum(jnp.where((low < grid) & (grid < high), -slope, 0), _LEAST_DENSITY)
+
+
+def _invert(grid: Array, phi: Array, low: Array, high: Array, targets: Array) -> Array:
+    """Where phi meets `targets`, once it is linear outside [low, high] and made increasing."""
+    nearest = jnp.clip(jnp.arange(len(grid)), jnp.sum(grid < low), jnp.sum(grid < high))
+    extended = take(phi, nearest) + _OUTER_SLOPE * (grid - take(grid, nearest))
+    return jnp.interp(targets, isotonic(extended, jnp.ones_like(grid)), grid)
