@@ -1,1 +1,16 @@
 """Estimators: pure functions of a `Log`, usable under jit and vmap."""
+
+from jaxprice.estimators.bins import make_bins
+from jaxprice.estimators.confidence import confidence_bound
+from jaxprice.estimators.constrained import constrained_least_squares
+from jaxprice.estimators.local_polynomial import fit_local_polynomial
+from jaxprice.estimators.pilot import Pilot, fit_pilot
+
+__all__ = [
+    "Pilot",
+    "confidence_bound",
+    "constrained_least_squares",
+    "fit_local_polynomial",
+    "fit_pilot",
+    "make_bins",
+]

@@ -1,0 +1,112 @@
+"""Eq. (2): constrained least squares for theta in every bin at once, by projected gradient with optax.
+
+Each outer step makes one pass over the data, for the objective and its Gauss-Newton model. Projected
+gradient then minimises the model over the ball without touching the data. A step that raises the
+objective is rejected and quartered.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxprice.core import checks
+from jaxprice.core.log import Log
+from jaxprice.core.numerics import einsum, matmul, select, zeros_like_shapes
+from jaxprice.estimators import chebyshev
+from jaxprice.estimators.bins import Bins
+from jaxprice.estimators.local_polynomial import BinFits, LocalPolynomial, degree_of, fit_bins, no_shifts
+from jaxprice.estimators.pilot import Pilot
+
+_INNER_STEPS = 16
+_MOMENTUM = 0.6
+
+
+class Convergence(NamedTuple):
+    """How the solver ended.
+
+    residual: what one more step is predicted to take off each bin's sum of squares, in noise variances.
+    converged: whether that is within the tolerance.
+    steps: the outer steps taken.
+    """
+
+    residual: Float[Array, " bins"]
+    converged: Bool[Array, " bins"]
+    steps: Int[Array, ""]
+
+
+class _Search(NamedTuple):
+    best: BinFits
+    trial: Float[Array, "bins d"]
+    damping: Float[Array, " bins"]
+    residual: Float[Array, " bins"]
+    passes: Int[Array, ""]
+
+
+def constrained_least_squares(
+    log: Log, pilot: Pilot, bins: Bins, beta: float, radius: Any, *, steps: int = 16, tolerance: float = 0.02
+) -> tuple[LocalPolynomial, Convergence]:
+    """Eq. (2): in each bin, the theta within `radius` of the pilot whose local fit has least squared error.
+
+    `radius` is in money, on whitened contexts, like `pilot.error`. The objective is not convex, so this
+    is the local minimum reached from the pilot in at most `steps` steps.
+    """
+    degree, steps = degree_of(beta), checks.whole("steps", steps, at_least=0)
+    radius = checks.number("radius", radius, at_least=0)
+    start = no_shifts(log, bins, degree)
+    fit_at = jax.jit(lambda shifts: fit_bins(log, pilot, bins, degree, shifts))
+    none = jnp.zeros(bins.capacity)
+    if not start.size:  # without features, or with a constant fit, theta changes nothing
+        return LocalPolynomial(pilot, bins, fit_at(start)), Convergence(none, none == 0, jnp.int32(0))
+    reach = jnp.clip(2 * radius / bins.width, 1e-12, 1e12)  # optax's projection fails at 0 and at infinity
+
+    def unfinished(search: _Search) -> Array:
+        return (search.passes == 0) | (search.passes <= steps) & jnp.any(search.residual > tolerance)
+
+    def improve(search: _Search) -> _Search:
+        trial = fit_at(search.trial)
+        rounding = 4 * jnp.finfo(none.dtype).eps * trial.counts
+        better = trial.solvable & (trial.squared_error <= search.best.squared_error + rounding)
+        accepted = better | (search.passes == 0)
+        best = select(accepted, trial, search.best)
+        damping = jnp.where(accepted, jnp.minimum(2 * search.damping, 1), search.damping / 4)
+        move, gain = _minimise_model(best, degree, reach)
+        # No outcome of a coin is surer than its sample allows, so an exact fit still has some variance.
+        variance = jnp.maximum(best.squared_error, 0.25) / jnp.maximum(best.counts, 1)
+        return _Search(
+            best, best.shifts + damping[:, None] * move, damping, gain / variance, search.passes + 1
+        )
+
+    blank = zeros_like_shapes(jax.eval_shape(fit_at, start))
+    search = jax.lax.while_loop(unfinished, improve, _Search(blank, start, none + 1, none, jnp.int32(0)))
+    convergence = Convergence(search.residual, search.residual <= tolerance, search.passes - 1)
+    return LocalPolynomial(pilot, bins, search.best), convergence
+
+
+def _minimise_model(fits: BinFits, degree: int, reach: Array) -> tuple[Array, Array]:
+    """The move that minimises each bin's Gauss-Newton model inside the ball, and the gain it predicts."""
+    capacity, d = fits.shifts.shape
+    slope = matmul(fits.coefficients, chebyshev.derivative(degree).T)
+    gradient = jnp.sum(slope[:, :, None] * fits.score.reshape(capacity, degree, d), axis=1)
+    hessian = einsum(
+        "ja,jaibk,jb->jik", slope, fits.covariance.reshape(capacity, degree, d, degree, d), slope
+    )
+
+    def curvature_along(move: Array) -> Array:
+        return jnp.sum(hessian * move[:, None, :], axis=2)
+
+    # Gershgorin's bound on the top eigenvalue gives each bin a safe step.
+    step = 1 / jnp.maximum(jnp.abs(hessian).sum(axis=2).max(axis=1, keepdims=True), 1e-6)
+    optimiser = optax.sgd(1.0, momentum=_MOMENTUM)
+    project = jax.vmap(optax.projections.projection_l2_ball, (0, None))
+
+    def descend(_: int, carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        shifts, state = carry
+        updates, state = optimiser.update(step * (gradient + curvature_along(shifts - fits.shifts)), state)
+        return project(optax.apply_updates(shifts, updates), reach), state
+
+    shifts, _ = jax.lax.fori_loop(0, _INNER_STEPS, descend, (fits.shifts, optimiser.init(fits.shifts)))
+    move = shifts - fits.shifts
+    return move, jnp.maximum(-jnp.sum(move * (2 * gradient + curvature_along(move)), axis=1), 0)

@@ -1,0 +1,59 @@
+"""Algorithm 4, reconstructed from Proposition 11 and appendix K.1.2: one narrowing of the price interval.
+
+The interval is cut into equal cells. A cell is kept if its optimistic revenue at the midpoint reaches
+the best pessimistic one. The new interval runs between the outermost crossings of that level, plus a
+cell on each side: half to reach a kept cell's edge, and half in place of the unknown L_r. If the bounds
+hold and revenue has one peak, it keeps p*.
+"""
+
+import functools
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxprice.estimators.bins import Features
+from jaxprice.estimators.confidence import BinPolynomials
+
+Interval = tuple[Float[Array, " n"], Float[Array, " n"]]
+
+
+def midpoints(interval: Interval, cells: int) -> Float[Array, "cells n"]:
+    lower, upper = interval
+    return lower[None] + (jnp.arange(cells, dtype=lower.dtype)[:, None] + 0.5) / cells * (upper - lower)[None]
+
+
+def revenue_bounds(prices: Array, demand: Array, bound: Array) -> tuple[Array, Array]:
+    """The pessimistic and the optimistic revenue, with the bounds on g clipped to [0, 1]."""
+    return prices * jnp.clip(demand - bound, 0, 1), prices * jnp.clip(demand + bound, 0, 1)
+
+
+def keep_plausible(
+    interval: Interval, pessimistic: Float[Array, "cells n"], optimistic: Float[Array, "cells n"]
+) -> Interval:
+    """The part of the interval that may still hold the best price."""
+    lower, upper = interval
+    # Row by row, the cells compile to one pass over the customers; a reduction is several times slower.
+    level = functools.reduce(jnp.maximum, list(pessimistic))
+    rows = list(optimistic)
+    cell = (upper - lower) / len(rows)
+    return lower + cell * _cells_dropped(rows, level), upper - cell * _cells_dropped(rows[::-1], level)
+
+
+def _cells_dropped(optimistic: list[Array], level: Array) -> Array:
+    """The distance from the first row's end to the first crossing of `level`, in cells, less one."""
+    first = jnp.zeros_like(level)
+    inside = outside = level
+    for number in reversed(range(1, len(optimistic))):
+        kept = optimistic[number] >= level
+        first = jnp.where(kept, number, first)
+        inside = jnp.where(kept, optimistic[number], inside)
+        outside = jnp.where(kept, optimistic[number - 1], outside)
+    dropped = first - 0.5 - (inside - level) / (inside - outside)
+    # Written so that NaN, from a fit that overflowed, drops nothing.
+    return jnp.where((optimistic[0] < level) & (dropped > 0), dropped, 0)
+
+
+def narrow(polynomials: BinPolynomials, found: Features, interval: Interval, cells: int) -> Interval:
+    """One epoch's operator A of appendix K.1.2, for n customers."""
+    prices = midpoints(interval, cells)
+    return keep_plausible(interval, *revenue_bounds(prices, *polynomials.evaluate(found, prices)))

@@ -1,0 +1,195 @@
+"""Algorithm 3's loop: what LPSP remembers, how it prices, and how an epoch ends."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxprice.core import checks
+from jaxprice.core.component import Constant, constant, setting
+from jaxprice.core.errors import InputError
+from jaxprice.core.log import Log
+from jaxprice.estimators.bins import Bins, features, make_bins
+from jaxprice.estimators.confidence import BinPolynomials, blank_polynomials, confidence_bound
+from jaxprice.estimators.constrained import constrained_least_squares
+from jaxprice.estimators.local_polynomial import degree_of, fit_local_polynomial
+from jaxprice.estimators.pilot import Pilot, fit_pilot
+from jaxprice.estimators.whitening import Whitening
+from jaxprice.policies.base import Plan, Policy, Problem, Quote
+from jaxprice.policies.lpsp import schedule
+from jaxprice.policies.lpsp.defaults import defaults
+from jaxprice.policies.lpsp.narrowing import Interval, narrow
+from jaxprice.policies.lpsp.rounding import round_prices
+
+
+class State(NamedTuple):
+    stage: Int[Array, ""]
+    pilot: Pilot
+    fitted: BinPolynomials  # stacked, with a row for each stage: K.1.2's stored data
+    visits: Int[Array, " bins"]  # s_j in the current epoch
+    solver_residual: Float[Array, " stages"]
+
+
+class LPSP(Policy):
+    """Local polynomial semi-parametric pricing: Algorithm 3 of Han et al. (2026).
+
+    A constant left as None takes the default for `beta`. With eta = T^(-(beta + 1) / (4 beta + 2)):
+
+    beta: the smoothness assumed of g, from 1 to 8; fits have degree ceil(beta) - 1.
+    C1: the confidence bound's multiplier.
+    bias: the bound's bias term is `bias` M^-beta in an epoch with M bins.
+    radius: eq. (2)'s ball, in standard errors of the pilot.
+    ridge: the bound's zeta is `ridge` eta^-2.
+    c0: a bin is gated out unless lambda_min(Lambda_j) >= c0 sqrt(n_j).
+    N0: epoch tau has 2^tau N0 rounds.
+    pilot_length: the pilot has `pilot_length` sqrt(d) eta^-2 rounds.
+    bins: an epoch of N rounds has ceil(`bins` N^(1 / (2 beta + 1))) bins.
+    cells: the cells of one narrowing step.
+    solver_steps: the most Gauss-Newton steps for eq. (2).
+    refine: false skips eq. (2) and keeps the pilot's theta.
+    rounding: false skips lines 11 to 13.
+    rounding_period: round every so many visits to a bin, not the square-numbered ones.
+    all_data: fit each epoch on all rounds so far. It departs from the paper.
+    pilot: an estimate from offline data (section 3); there is then no pilot stage.
+    """
+
+    beta: float = setting(2.0, at_least=1, at_most=8)
+    C1: Constant = constant(None, above=0)
+    bias: Constant = constant(None, at_least=0)
+    radius: Constant = constant(None, at_least=0)
+    ridge: Constant = constant(None, above=0)
+    c0: Constant = constant(None, above=0)
+    N0: int = setting(None, kind=int)
+    pilot_length: float = setting(None, kind=float, above=0)
+    bins: float = setting(None, kind=float, above=0, at_most=100)
+    cells: int = setting(16, at_least=4, at_most=64)
+    solver_steps: int = setting(4)
+    refine: bool = setting(True)
+    rounding: bool = setting(True)
+    rounding_period: int | None = setting(None, kind=int)
+    all_data: bool = setting(False)
+    pilot: Pilot | None = None
+
+    differentiable: ClassVar[tuple[str, ...]] = ("C1", "bias", "radius", "ridge", "c0")
+
+    def __post_init__(self) -> None:
+        degree_of(self.beta)
+        for name, value in defaults(float(self.beta)).items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
+        if self.pilot is not None:
+            checks.instance("pilot", self.pilot, Pilot, "the result of jp.estimators.fit_pilot")
+
+    @property
+    def degree(self) -> int:
+        return degree_of(self.beta)
+
+    @property
+    def regret_exponent(self) -> float:
+        return schedule.rate(self.beta)
+
+    @property
+    def _first_epoch(self) -> int:
+        """The stage that is epoch 1."""
+        return 1 if self.pilot is None else 0
+
+    def _epochs(self, problem: Problem) -> schedule.Epochs:
+        rounds = schedule.pilot_rounds(self.beta, problem.d, problem.horizon, self.pilot_length)
+        return schedule.make_epochs(
+            self.beta, problem.horizon, rounds * self._first_epoch, self.N0, self.bins
+        )
+
+    def _bins(self, problem: Problem, state: State, capacity: int) -> Bins:
+        counts = jnp.asarray(self._epochs(problem).bins, jnp.int32)
+        return make_bins(state.pilot, problem.p_max, counts[state.stage], capacity)
+
+    def plan(self, problem: Problem) -> Plan:
+        return Plan(self._epochs(problem).ends)
+
+    def init(self, problem: Problem) -> State:
+        d, counts = problem.d, self._epochs(problem).bins
+        pilot = self.pilot or Pilot(Whitening(jnp.zeros(d), jnp.zeros((d, d))), jnp.zeros(d), 0, 0, 0, 0)
+        if len(pilot.slopes) != d:
+            raise InputError(f"the pilot has {len(pilot.slopes)} features but the market has {d}")
+        # The last epoch is never fitted, so its larger number of bins needs no room.
+        blank = blank_polynomials(max(counts[:-1], default=1), self.degree, d)
+        fitted = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (len(counts), *leaf.shape)), blank)
+        return State(jnp.int32(0), pilot, fitted, jnp.zeros(max(counts), jnp.int32), jnp.zeros(len(counts)))
+
+    def quote(
+        self, problem: Problem, state: State, contexts: Array, uniforms: Array, valid: Array
+    ) -> tuple[Array, State]:
+        quote, state = self.explain(problem, state, contexts, uniforms, valid)
+        return quote.prices, state
+
+    def explain(
+        self, problem: Problem, state: State, contexts: Array, uniforms: Array, valid: Array
+    ) -> tuple[Quote, State]:
+        """Lines 9 to 13, with the interval composed lazily from every stored epoch (K.1.2)."""
+        found = features(state.pilot, contexts, self.degree)
+
+        def apply_epoch(stage: Array, interval: Interval) -> Interval:
+            return narrow(jax.tree.map(lambda rows: rows[stage], state.fitted), found, interval, self.cells)
+
+        whole = jnp.zeros_like(uniforms), jnp.full_like(uniforms, problem.p_max)
+        lower, upper = jax.lax.fori_loop(jnp.int32(self._first_epoch), state.stage, apply_epoch, whole)
+        prices = lower + uniforms * (upper - lower)
+
+        piloting = jnp.broadcast_to(state.stage < self._first_epoch, valid.shape)
+        rounded = jnp.zeros_like(valid)
+        if self.rounding:
+            bins = self._bins(problem, state, len(state.visits))
+            prices, rounded, visits = round_prices(
+                bins, self.degree, self.rounding_period, found.index, prices, valid & ~piloting, state.visits
+            )
+            state = state._replace(visits=visits)
+        purposes = {"pilot": piloting, "rounding": rounded, "sampling": ~piloting & ~rounded}
+        return Quote(jnp.clip(prices, 0, problem.p_max), (lower, upper), purposes), state
+
+    def refit(self, problem: Problem, state: State, log: Log) -> State:
+        def end_pilot() -> State:
+            return state._replace(pilot=fit_pilot(log, problem.p_max))
+
+        def end_epoch() -> State:
+            polynomials, residual = self._fit_epoch(problem, state, log.history if self.all_data else log)
+            return state._replace(
+                fitted=jax.tree.map(
+                    lambda rows, row: rows.at[state.stage].set(row), state.fitted, polynomials
+                ),
+                solver_residual=state.solver_residual.at[state.stage].set(residual),
+            )
+
+        ended = jax.lax.cond(state.stage == 0, end_pilot, end_epoch) if self.pilot is None else end_epoch()
+        return ended._replace(stage=state.stage + 1, visits=jnp.zeros_like(state.visits))
+
+    def _fit_epoch(self, problem: Problem, state: State, log: Log) -> tuple[BinPolynomials, Array]:
+        """Lines 18 and 19, and the solver's largest residual."""
+        bins = self._bins(problem, state, state.fitted.bins.capacity)
+        if self.refine:
+            radius = self.radius * state.pilot.error
+            fit, convergence = constrained_least_squares(
+                log, state.pilot, bins, self.beta, radius, steps=self.solver_steps
+            )
+            residual = convergence.residual.max()
+        else:
+            fit, residual = fit_local_polynomial(log, state.pilot, bins, self.beta), jnp.zeros(())
+        bound = confidence_bound(
+            fit,
+            C1=self.C1,
+            bias=bins.count.astype(float) ** -self.beta * self.bias,
+            zeta=self.ridge * problem.horizon ** schedule.rate(self.beta),
+            c0=self.c0,
+            delta=1 / problem.horizon,
+        )
+        return bound.polynomials, residual
+
+    def diagnostics(self, problem: Problem, state: State) -> dict[str, Any]:
+        """For each stage: its `bins`, and from the fit at its end the bins `gated` out and `solver_residual`."""
+        fitted = state.fitted
+        real = jnp.arange(fitted.bins.capacity, dtype=jnp.int32)[None] < fitted.bins.count[:, None]
+        return {
+            "bins": jnp.asarray(self._epochs(problem).bins, jnp.int32),
+            "gated": jnp.sum(real & (fitted.gate_margin < 0), axis=1, dtype=jnp.int32),
+            "solver_residual": state.solver_residual,
+        }
