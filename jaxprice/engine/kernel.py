@@ -39,13 +39,15 @@ def run_chunk(
     grid, used = arrange(layout, indices)
     stacked = chunk_program(function, layout, arguments, grid, used)
     return jax.tree.map(
-        lambda leaf: np.asarray(leaf).reshape(layout.capacity, *leaf.shape[3:])[: len(indices)], stacked
+        lambda leaf: np.asarray(leaf).reshape(layout.capacity, *leaf.shape[3:])[: len(indices)].copy(),
+        jax.block_until_ready(stacked),  # raises what went wrong in the program, such as a lack of memory
     )
 
 
 def arrange(layout: Layout, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`indices` padded to shape (groups, devices, width), and how many groups hold real ones."""
-    padded = np.pad(np.asarray(indices, np.int32), (0, layout.capacity - len(indices)), mode="edge")
+    padded = np.full(layout.capacity, indices[-1] if len(indices) else 0, np.int32)
+    padded[: len(indices)] = indices
     used = -(-len(indices) // (len(layout.devices) * layout.width))
     return padded.reshape(layout.groups, len(layout.devices), layout.width), np.asarray(used, np.int32)
 

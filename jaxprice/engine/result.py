@@ -58,6 +58,6 @@ class Result:
         mean, _, low, high = self.summary()
         failed = f", {self.failed.sum()} non-finite left out" if self.failed.any() else ""
         return (
-            f"Result({type(self.policy).__name__}, horizon {self.horizon:,}, {len(self.final):,} seeds{failed}: "
-            f"regret {mean:.5g}, 95% interval {low:.5g} to {high:.5g})"
+            f"Result({type(self.policy).__name__}, horizon {self.horizon:,}, "
+            f"{len(self.final):,} seeds{failed}: regret {mean:.5g}, 95% interval {low:.5g} to {high:.5g})"
         )

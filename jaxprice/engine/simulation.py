@@ -1,7 +1,8 @@
 """`simulate`: many replications, chunked, on every device."""
 
+import dataclasses
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -54,7 +55,8 @@ def workload(policy: Policy, market: BaseMarket, horizon: int) -> Workload:
     state = sum(leaf.size for leaf in jax.tree.leaves(protocol.initial_state(policy, problem)))
     log = schedule.logged_rounds * (market.d + 2)
     scratch = schedule.block * (_SCRATCH_COLUMNS + market.d**2)
-    return Workload(horizon, (2 * log + 3 * state + scratch) * memory.float_bytes(), schedule.sequential)
+    working = (2 * log + 3 * state + scratch) * memory.float_bytes()
+    return Workload(horizon, working, schedule.sequential, schedule.stages)
 
 
 def play_replication(
@@ -68,6 +70,49 @@ def play_replication(
     diagnostics: bool,
 ) -> Outcome:
     return play(policy, market, oracle, horizon, replication_key(seed, index), times, diagnostics)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Simulation:
+    """Checked arguments and their runner, for callers that compile first and run later."""
+
+    policy: Policy
+    market: BaseMarket
+    horizon: int
+    seed: int
+    times: np.ndarray
+    diagnostics: bool
+    runner: Runner
+
+    @property
+    def program(self) -> Hashable:
+        """Equal for simulations that share one compiled program."""
+        leaves, structure = jax.tree.flatten((self.policy, self.market))
+        shapes = tuple(leaf.shape if eqx.is_array(leaf) else leaf for leaf in leaves)
+        return structure, shapes, self.horizon, len(self.times), self.diagnostics, self.runner.layout
+
+    def compile(self) -> None:
+        self.runner.compile(play_replication, self._arguments())
+
+    def chunks(self, indices: np.ndarray) -> Iterator[Result]:
+        setting = self.policy, self.market, self.horizon, self.seed
+        for part, outcome in self.runner.chunks(play_replication, self._arguments(), indices):
+            regret, revenue = outcome.regret[:, :-1], outcome.revenue[:, :-1]
+            yield Result(
+                *setting, part, self.times, regret, revenue, outcome.regret[:, -1], outcome.diagnostics
+            )
+
+    def _arguments(self) -> tuple[Any, ...]:
+        oracle, to_horizon = shared_oracle(self.market), np.append(self.times, np.int32(self.horizon))
+        return (
+            self.policy,
+            self.market,
+            oracle,
+            self.horizon,
+            np.uint32(self.seed),
+            to_horizon,
+            self.diagnostics,
+        )
 
 
 def simulate_chunks(
@@ -87,20 +132,7 @@ def simulate_chunks(
     indices, times = replication_indices(seeds), check_times(times, horizon)
     chunk = None if chunk is None else checks.whole("chunk", chunk)
     runner = Runner(workload(policy, market, horizon), len(indices), devices, chunk)
-    to_horizon = np.append(times, np.int32(horizon))
-    arguments = (
-        policy,
-        market,
-        shared_oracle(market),
-        horizon,
-        np.uint32(seed),
-        to_horizon,
-        bool(diagnostics),
-    )
-    for part, (regret, revenue, found, _) in runner.chunks(play_replication, arguments, indices):
-        yield Result(
-            policy, market, horizon, seed, part, times, regret[:, :-1], revenue[:, :-1], regret[:, -1], found
-        )
+    return Simulation(policy, market, horizon, seed, times, bool(diagnostics), runner).chunks(indices)
 
 
 def simulate(

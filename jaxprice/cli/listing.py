@@ -1,0 +1,71 @@
+"""`jaxprice list`."""
+
+import inspect
+from typing import Annotated, Any
+
+import typer
+
+from jaxprice.cli import options, terminal
+from jaxprice.core.errors import require_known
+
+
+def command(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="A policy or market to show in full.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the named markets and policies, or one of them with its options."""
+    from jaxprice import markets, policies
+    from jaxprice.report.tables import Table, marked
+
+    if name is not None:
+        require_known("policy or market", name, [*policies.names(), *markets.names()])
+    found = {
+        "markets": [_market(one) for one in markets.names() if name in (None, one)],
+        "policies": [_policy(one) for one in policies.names() if name in (None, one)],
+    }
+    if as_json:
+        return terminal.print_json(found)
+    if name is not None:
+        (one,) = found["markets"] + found["policies"]
+        print(f"{marked(name, one.get('informed', False))}: {one['details']}")
+        notes = [f"presets: {', '.join(one['presets'])}"] if one.get("presets") else []
+        body = [list(pair) for pair in one["options"].items()]
+        return terminal.print_table(Table("Options", ["option", "default"], body, 2, notes)) if body else None
+    body = [[one["name"], str(one["d"]), one["description"]] for one in found["markets"]]
+    terminal.print_table(Table("Markets", ["name", "d", "description"], body, 3, []))
+    body = [[marked(one["name"], one["informed"]), one["description"]] for one in found["policies"]]
+    notes = ["(informed): told some of the market's truth. `jaxprice list NAME` shows a name's options."]
+    terminal.print_table(Table("Policies", ["name", "description"], body, 2, notes))
+
+
+def _market(name: str) -> dict[str, Any]:
+    from jaxprice import markets
+    from jaxprice.study.specs import spell
+
+    market, description = markets.get(name), markets.describe(name)
+    defaults = market.parameters() | {"d": market.d, "smoothness": None, "noise_scale": 1}
+    spelled = {key: spell(value) for key, value in defaults.items()}
+    return {
+        "name": name,
+        "description": description,
+        "details": description,
+        "d": market.d,
+        "options": spelled,
+    }
+
+
+def _policy(name: str) -> dict[str, Any]:
+    from jaxprice import policies
+    from jaxprice.study.specs import spell
+
+    policy = policies.get(name)
+    return {
+        "name": name,
+        "description": policies.describe(name),
+        "details": inspect.getdoc(type(policy)),
+        "informed": policy.informed,
+        "presets": list(policy.presets),
+        "options": {key: spell(value) for key, value in policy.parameters().items()},
+    }

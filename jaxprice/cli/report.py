@@ -1,0 +1,75 @@
+"""`jaxprice report`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxprice.cli import options, terminal
+
+_MOST_LINES_SHOWN = 40
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `jaxprice run` wrote.")],
+    baseline: Annotated[
+        str | None,
+        options.option("--baseline", "POLICY", "Compare with this policy only. Default: every pair."),
+    ] = None,
+    out: Annotated[Path | None, options.option("--out", "DIR", "For the files. Default: DIR/report.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Summarise a study's results as tables and figures.
+
+    On an unfinished study it says what is missing, writes nothing, and exits with 1.
+    """
+    from jaxprice.report import differences, exponents, figures, summarise, tables
+    from jaxprice.study import load_results
+
+    results = load_results(folder, partial=True)
+    missing = results.missing
+    rows = {
+        "cells": summarise(results),
+        "differences": differences(results, baseline),
+        "exponents": exponents(results),
+    }
+    made = {
+        "regret": (rows["cells"], tables.regret_table(rows["cells"])),
+        "differences": (rows["differences"], tables.difference_table(rows["differences"])),
+        "exponents": (rows["exponents"], tables.exponent_table(rows["exponents"])),
+    }
+    made = {name: pair for name, pair in made.items() if pair[0]}
+    target, files = out or folder / "report", []
+    if not missing:
+        target.mkdir(parents=True, exist_ok=True)
+        files = [path for name, pair in made.items() for path in tables.save(target / name, *pair)]
+        files += [path for name in figures.KINDS for path in figures.save(results, target, name)]
+        files.append(results.save_dataset(out))
+        if out is None:
+            _remove_earlier(target, files, [*figures.KINDS, "differences", "exponents"])
+    if as_json:
+        terminal.print_json(rows | {"complete": not missing, "files": files})
+    else:
+        for name, (_, table) in made.items():
+            if name == "differences" and len(table.body) > _MOST_LINES_SHOWN:
+                print(f"{len(table.body):,} differences are too many to show; --baseline picks some.")
+            else:
+                terminal.print_table(table)
+        if files:
+            print(f"tables and figures: {target}")
+    if missing:
+        for cell, count in list(missing.items())[:_MOST_LINES_SHOWN]:
+            terminal.note(f"missing: {count:,} of {cell.seeds:,} replications of {cell}")
+        terminal.note(
+            f"error: {len(missing):,} of {len(results.cells):,} cells are unfinished; run the study again"
+        )
+        raise typer.Exit(1)
+
+
+def _remove_earlier(folder: Path, written: list[Path], names: list[str]) -> None:
+    """Remove our own tables and figures of an earlier study, which would pass for this one's."""
+    pattern = rf"({'|'.join(names)})(-\d+)?\.(png|pdf|md|tex|csv)"
+    for path in set(folder.iterdir()) - set(written):
+        if re.fullmatch(pattern, path.name):
+            path.unlink(missing_ok=True)

@@ -1,0 +1,120 @@
+"""`jaxprice run`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jaxprice.cli import options, terminal
+
+if TYPE_CHECKING:
+    from jaxprice.study import Results
+    from jaxprice.study.forecast import Forecast
+
+
+def command(
+    file: options.StudyFile = None,
+    market: options.Markets = None,
+    policy: options.Policies = None,
+    horizon: options.Horizons = None,
+    seeds: options.Seeds = None,
+    seed: options.Seed = None,
+    out: options.Out = None,
+    shard: Annotated[str | None, options.option("--shard", "I/N", "Compute part I of N, from 0.")] = None,
+    chunk: options.Chunk = None,
+    device: options.Device = "auto",
+    float64: options.Float64 = False,
+    redo: options.Redo = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Estimate memory, time and disk, and stop.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run policies on markets, print their regret and save a plot.
+
+    Finished work is kept: the same command resumes, and more seeds or policies compute only what is new.
+    """
+    import jax
+
+    from jaxprice.cli import progress
+    from jaxprice.engine import distributed
+    from jaxprice.study.forecast import forecast
+
+    part = None if shard is None else options.parse_shard(shard)
+    size = None if chunk is None else options.whole("chunk", chunk)
+    study, folder = options.make_study(file, market, policy, horizon, seeds, seed, float64, out)
+    speaks = terminal.start(device, across_hosts=part is None and not dry_run)
+    if dry_run:
+        with contextlib.redirect_stdout(sys.stderr):
+            expected = forecast(study, folder, part, size)
+        return _show_forecast(expected, as_json)
+    mine = part or (jax.process_index(), jax.process_count())
+    stopped = f"stopped; what had finished is in {folder}, and the same command resumes"
+    with terminal.stopping_on_signals(stopped):
+        with contextlib.redirect_stdout(sys.stderr), progress.watch() as watcher:  # a policy may print
+            results = study.run(folder, shard=mine, redo=redo, chunk=size, watcher=watcher)
+        if jax.process_count() > 1:
+            distributed.finish()
+            results = study.collect(folder) if speaks else results
+    if speaks:
+        _show_results(results, folder, as_json)
+
+
+def _show_results(results: "Results", folder: Path, as_json: bool) -> None:
+    from jaxprice.report import figures, summarise, tables
+
+    rows = summarise(results)
+    if not as_json:
+        terminal.print_table(tables.regret_table(rows, quantiles=False))
+    if failed := sum(row["failed"] for row in rows):
+        terminal.note(f"warning: {failed:,} replications went non-finite and are left out of the means")
+    if clipped := sum(row["clipped"] for row in rows):
+        terminal.note(f"warning: {clipped:,} prices fell outside [0, p_max] and were clipped")
+    plots = [] if results.missing else figures.save(results, folder, "regret", ["png"])
+    if as_json:
+        terminal.print_json(
+            {"cells": rows, "complete": not results.missing, "folder": folder, "plots": plots}
+        )
+    elif results.missing:
+        print(
+            f"This shard is done; the study in {folder} lacks {sum(results.missing.values()):,} replications."
+        )
+    else:
+        print("".join(f"plot: {path}\n" for path in plots) + f"results: {folder}")
+
+
+def _show_forecast(expected: list["Forecast"], as_json: bool) -> None:
+    from jaxprice.report.tables import Table, marked
+
+    if as_json:
+        keys = ("market", "policy", "horizon", "seeds", "informed")
+        cells = [{key: getattr(one.cell, key) for key in keys} | one._asdict() for one in expected]
+        return terminal.print_json({"cells": [{k: v for k, v in c.items() if k != "cell"} for c in cells]})
+    body = [
+        [one.cell.market, marked(one.cell.policy, one.cell.informed)]
+        + [f"{count:,}" for count in (one.cell.horizon, one.stored, one.pending)]
+        + [_size(one.memory_bytes), "~" * (not one.timed) + _duration(one.seconds), _size(one.disk_bytes)]
+        for one in expected
+    ]
+    notes = [
+        f"{len(expected):,} cells: about {_duration(sum(one.seconds for one in expected))} on these cores, "
+        f"{_size(sum(one.disk_bytes for one in expected))} of disk, and "
+        f"{_size(max(one.memory_bytes for one in expected))} of memory beside JAX's own 1 GB or so.",
+        "~: a rule of thumb, good to a factor of five. Run a few seeds to have a cell timed.",
+        *(f"{one.cell} needs --redo: {'; '.join(one.changes)}" for one in expected if one.changes),
+    ]
+    header = ["market", "policy", "T", "stored", "to run", "memory", "time", "disk"]
+    terminal.print_table(Table("Dry run", header, body, 2, notes))
+
+
+def _size(count: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(count)
+
+
+def _duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{seconds / size:,.1f} {unit}"

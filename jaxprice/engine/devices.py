@@ -1,0 +1,44 @@
+"""Setting up a process before its first array: the compilation cache, the back end and the other hosts."""
+
+import collections
+import contextlib
+import os
+from pathlib import Path
+
+import jax
+
+from jaxprice.core.errors import InputError, require_known
+from jaxprice.engine import distributed
+
+DEVICES = ("auto", "cpu", "gpu")
+
+
+def set_up(device: str = "auto", *, across_hosts: bool = True) -> None:
+    """Turn on the persistent compilation cache, join a job across hosts, and insist on `device`."""
+    require_known("device", device, DEVICES)
+    _keep_compiled_programs()
+    if device == "cpu":
+        jax.config.update("jax_platforms", "cpu")
+    if across_hosts:
+        distributed.start()
+    if device == "gpu" and jax.default_backend() != "gpu":
+        raise InputError(
+            "--device gpu, but JAX found no GPU; it needs an NVIDIA driver and `pip install 'jaxprice[cuda]'`"
+        )
+
+
+def _keep_compiled_programs() -> None:
+    if not jax.config.jax_compilation_cache_dir:
+        with contextlib.suppress(OSError, RuntimeError):  # without a home to write to, only time is lost
+            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxprice"
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                jax.config.update("jax_compilation_cache_dir", str(folder))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def describe() -> str:
+    """This process's devices, as in `4 x NVIDIA H100`."""
+    kinds = collections.Counter(device.device_kind for device in jax.local_devices())
+    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items())

@@ -1,0 +1,103 @@
+"""One job across hosts. Each host runs its own replications on its own devices, and only rows travel."""
+
+import os
+import pickle
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from jaxprice.core.errors import InputError
+
+_WAIT_FOR_SLOWEST_HOST = 14 * 24 * 3600  # seconds; a host that dies is noticed by its missing heartbeat
+_LOOPBACK = ("127.", "localhost:", "[::1]:")
+
+
+def start() -> None:
+    """Join the other processes of this job, if there are any. Call it before the first array exists.
+
+    They are the tasks of an `srun` step, or those that JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and
+    JAX_PROCESS_ID describe.
+    """
+    if jax.distributed.is_initialized():
+        return
+    options: dict[str, Any]
+    address = os.environ.get("JAX_COORDINATOR_ADDRESS", "")
+    if "JAX_NUM_PROCESSES" in os.environ:
+        count, index = os.environ["JAX_NUM_PROCESSES"], os.environ.get("JAX_PROCESS_ID", "")
+        if not (":" in address and count.isdecimal() and index.isdecimal() and int(index) < int(count)):
+            raise InputError(
+                "JAX_NUM_PROCESSES=N needs JAX_COORDINATOR_ADDRESS=HOST:PORT and a JAX_PROCESS_ID below N"
+            )
+        options = dict(num_processes=int(count), process_id=int(index), cluster_detection_method="deactivate")
+    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        options = dict(local_device_ids=gpus_of_task(os.environ), cluster_detection_method="slurm")
+    else:
+        return
+    if address.startswith(_LOOPBACK):  # JAX would listen on every interface
+        options["coordinator_bind_address"] = address
+    jax.distributed.initialize(shutdown_timeout_seconds=_WAIT_FOR_SLOWEST_HOST, **options)
+    _exchange(np.zeros(1, np.int32))  # connecting has a short time limit, so do it while hosts are in step
+
+
+def gpus_of_task(environment: Mapping[str, str]) -> list[int] | None:
+    """Which of the visible GPUs a Slurm task takes: [] is all of them, and None leaves it to JAX.
+
+    JAX alone takes GPU number SLURM_LOCALID, which a task under `--gpus-per-task=1` cannot see.
+    """
+    if "JAX_LOCAL_DEVICE_IDS" in environment:
+        return None
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment["SLURM_STEP_TASKS_PER_NODE"])  # as in 2(x3),1
+    tasks_by_node = [int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))]
+    neighbours = tasks_by_node[int(environment["SLURM_NODEID"])]
+    bound = "SLURM_GPUS_PER_TASK" in environment or "gpu" in environment.get("SLURM_TRES_PER_TASK", "")
+    if bound or neighbours == 1:
+        return []
+    if not environment.get("CUDA_VISIBLE_DEVICES"):
+        return None
+    visible = len(environment["CUDA_VISIBLE_DEVICES"].split(","))
+    return list(range(int(environment["SLURM_LOCALID"]) % visible, visible, neighbours))
+
+
+def finish() -> None:
+    """Wait until every host has come this far, then leave the job."""
+    if jax.distributed.is_initialized():
+        jax.distributed.shutdown()
+
+
+def host_share(indices: np.ndarray) -> np.ndarray:
+    """This host's part of `indices`, cut so that `gather_rows` restores their order. It may be empty."""
+    return np.array_split(indices, jax.process_count())[jax.process_index()]
+
+
+def gather_rows(rows: Any) -> Any:
+    """Every host's `rows`, joined along the first axis in host order, on every host.
+
+    `rows` is a pytree of NumPy arrays, or None on a host that has none. Hosts may differ in their number
+    of rows, and dtypes are kept.
+    """
+    if jax.process_count() == 1:
+        return rows
+    packed = np.frombuffer(pickle.dumps(jax.tree.map(np.asarray, rows)), np.uint8)
+    sizes = _exchange(np.array([len(packed)], np.int32))[:, 0]
+    room = 1 << int(sizes.max() - 1).bit_length()  # few distinct sizes, so few compiles
+    received = _exchange(np.pad(packed, (0, room - len(packed))))
+    parts = [pickle.loads(row[:size].tobytes()) for row, size in zip(received, sizes, strict=True)]
+    present = [part for part in parts if part is not None]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *present) if present else None
+
+
+def _unchanged(table: jax.Array) -> jax.Array:
+    return table
+
+
+def _exchange(row: np.ndarray) -> np.ndarray:
+    """(hosts, n) from each host's (n,). It goes through CPUs: GPUs bound to tasks may not see each other."""
+    one_each = {device.process_index: device for device in jax.devices("cpu")}
+    mesh = Mesh(np.array([one_each[host] for host in sorted(one_each)]), ("hosts",), (AxisType.Auto,))
+    table = jax.make_array_from_process_local_data(NamedSharding(mesh, PartitionSpec("hosts")), row[None])
+    everywhere = jax.jit(_unchanged, out_shardings=NamedSharding(mesh, PartitionSpec()))(table)
+    return np.asarray(everywhere.addressable_data(0))

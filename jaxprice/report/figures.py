@@ -1,0 +1,106 @@
+"""A study's figures: a panel for each market, and a line with its 95% band for each policy."""
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxprice.core.statistics import Estimate, estimate
+from jaxprice.report import style
+from jaxprice.report.summaries import group
+from jaxprice.report.tables import marked
+from jaxprice.study import Results
+from jaxprice.study.cells import Cell
+
+_PANELS_A_PAGE = 9
+Series = tuple[np.ndarray, Estimate] | None
+
+
+class _Kind(NamedTuple):
+    series: Callable[[Results, list[Cell]], Series]  # from one policy's cells on one market, by horizon
+    x_label: str
+    y_label: str
+    scales: tuple[str, str]
+    marker: str = ""
+
+
+def _at_longest_horizon(name: str) -> Callable[[Results, list[Cell]], Series]:
+    return lambda results, cells: results.curve(cells[-1], name)
+
+
+def _over_horizons(results: Results, cells: list[Cell]) -> Series:
+    if len(cells) < 2:
+        return None
+    estimates = [estimate(final[np.isfinite(final)]) for final in map(results.final, cells)]
+    return np.array([cell.horizon for cell in cells]), Estimate(*np.array(estimates).T)
+
+
+_STAGE_END = "last round of the stage"
+KINDS = {
+    "regret": _Kind(_at_longest_horizon("regret"), "round $t$", "cumulative regret", ("linear", "linear")),
+    "regret-loglog": _Kind(_at_longest_horizon("regret"), "round $t$", "cumulative regret", ("log", "log")),
+    "horizons": _Kind(_over_horizons, "horizon $T$", "final regret", ("log", "log"), "o"),
+    "width": _Kind(_at_longest_horizon("width"), _STAGE_END, "mean interval width", ("log", "linear"), "o"),
+    "coverage": _Kind(
+        _at_longest_horizon("coverage"), _STAGE_END, "coverage of $p^*$", ("log", "linear"), "o"
+    ),
+}
+
+
+def pages(results: Results, name: str) -> Iterator[Figure]:
+    """The figure `name`, nine markets to a page; no page where the study has nothing to show."""
+    kind = KINDS[name]
+    labels = {cell: marked(cell.policy, cell.informed) for cell in results.cells}
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels.values()))}
+    lines: dict[str, dict[str, tuple[np.ndarray, Estimate]]] = {}
+    for (market, _), cells in group(results.cells, "market", "policy").items():
+        series = kind.series(results, cells)
+        if series is not None and kind.scales[1] == "log":
+            series = _clear_of_zero(series)
+        if series is not None:
+            lines.setdefault(market, {})[labels[cells[-1]]] = series
+    markets = list(lines)
+    for first in range(0, len(markets), _PANELS_A_PAGE):
+        shown, styles = markets[first : first + _PANELS_A_PAGE], {}
+        with style.paper_style():
+            figure, panels = style.panels(len(shown))
+            for axes, market in zip(panels, shown, strict=True):
+                axes.set(
+                    xlabel=kind.x_label, ylabel=kind.y_label, xscale=kind.scales[0], yscale=kind.scales[1]
+                )
+                for label, (x, found) in lines[market].items():
+                    styles[label] = style.line_style(numbers[label]) | {"marker": kind.marker}
+                    dot = {"marker": "o"} if len(x) == 1 else {}
+                    style.band(axes, x, found.mean, found.low, found.high, **styles[label] | dot)
+                axes.set_title(textwrap.fill(_title(results, market), 44), parse_math=False)
+            style.legend(figure, styles)
+        yield figure
+
+
+def _clear_of_zero(series: tuple[np.ndarray, Estimate]) -> Series:
+    """For a logarithmic axis: without a clairvoyant's rounding errors, and with bands that stay on it."""
+    x, found = series
+    kept = found.mean > 1e-6 * x
+    if not kept.any():
+        return None
+    mean, stderr, low, high = (values[kept] for values in found)
+    return x[kept], Estimate(mean, stderr, np.maximum(low, mean / 10), high)
+
+
+def _title(results: Results, market: str) -> str:
+    cells = [cell for cell in results.cells if cell.market == market]
+    counts = sorted({int(np.isfinite(results.final(cell)).sum()) for cell in cells})
+    seeds = f"{counts[0]:,}" if len(counts) == 1 else f"{counts[0]:,} to {counts[-1]:,}"
+    return f"{market} ({seeds} seed{'s' * (counts != [1])})"
+
+
+def save(results: Results, folder: Path, name: str, formats: Sequence[str] = ("png", "pdf")) -> list[Path]:
+    """Write the figure `name` into `folder`; later pages are `name`-2 and so on."""
+    return [
+        path
+        for page, figure in enumerate(pages(results, name), 1)
+        for path in style.save_figure(figure, folder / (name if page == 1 else f"{name}-{page}"), formats)
+    ]

@@ -1,0 +1,87 @@
+"""A study's figures as lists of plain rows; `pandas.DataFrame(rows)` makes a table of any of them."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jaxprice.core.errors import require_known
+from jaxprice.core.statistics import estimate
+from jaxprice.report.statistics import fit_exponent, paired_difference
+from jaxprice.study import Results
+from jaxprice.study.cells import Cell
+
+Row = dict[str, Any]
+
+
+def group(cells: Iterable[Cell], *keys: str) -> dict[tuple[Any, ...], list[Cell]]:
+    groups: dict[tuple[Any, ...], list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(tuple(getattr(cell, key) for key in keys), []).append(cell)
+    return groups
+
+
+def summarise(results: Results) -> list[Row]:
+    """For each cell, final regret's mean, 95% interval, median and 95th percentile.
+
+    Of the `seeds` stored replications, the `failed` ones went non-finite and are left out; `missing`
+    ones are still to compute. `clipped` counts prices and `cpu_seconds` leaves out compiling.
+    """
+    rows = []
+    for cell in itertools.chain.from_iterable(_by_market_then_horizon(results)):
+        scalars = results.scalars(cell)
+        stored = scalars["final"].astype(np.float64)
+        finite = stored[np.isfinite(stored)]
+        median, tail = np.quantile(finite, [0.5, 0.95]) if len(finite) else (np.nan, np.nan)
+        row: Row = {
+            "market": cell.market,
+            "policy": cell.policy,
+            "horizon": cell.horizon,
+            "seeds": len(stored),
+        }
+        row |= {name: float(value) for name, value in estimate(finite)._asdict().items()}
+        row |= {"median": float(median), "p95": float(tail), "informed": cell.informed}
+        row |= {"failed": len(stored) - len(finite), "missing": cell.seeds - len(stored)}
+        row |= {"clipped": int(scalars["clipped"].sum()), "cpu_seconds": float(scalars["cpu_seconds"].sum())}
+        rows.append(row)
+    return rows
+
+
+def differences(results: Results, baseline: str | None = None) -> list[Row]:
+    """Final regret of `policy` minus that of `baseline` on the same customers; every pair by default."""
+    if baseline is not None:
+        require_known("baseline", baseline, dict.fromkeys(cell.policy for cell in results.cells))
+    rows = []
+    for cells in _by_market_then_horizon(results):
+        pairs = itertools.combinations(cells, 2) if baseline is None else itertools.permutations(cells, 2)
+        for base, cell in pairs:
+            if baseline not in (None, base.policy):
+                continue
+            own, other = results.final(cell), results.final(base)
+            row: Row = {"market": cell.market, "policy": cell.policy, "baseline": base.policy}
+            row |= {"horizon": cell.horizon, "seeds": int(np.isfinite(own - other).sum())}
+            row |= {name: float(value) for name, value in paired_difference(own, other)._asdict().items()}
+            rows.append(row | {"informed": cell.informed, "baseline_informed": base.informed})
+    return rows
+
+
+def exponents(results: Results) -> list[Row]:
+    """For each policy and market with two or more horizons, the fitted exponent beside the `theory`'s."""
+    rows = []
+    for (market, policy), cells in group(results.cells, "market", "policy").items():
+        if len(cells) > 1:
+            horizons = [cell.horizon for cell in cells]
+            fitted = fit_exponent(horizons, np.stack([results.final(cell) for cell in cells], axis=1))
+            row = {"market": market, "policy": policy} | fitted._asdict()
+            row |= {
+                "theory": cells[0].exponent,
+                "first_horizon": min(horizons),
+                "last_horizon": max(horizons),
+            }
+            rows.append(row | {"informed": cells[0].informed})
+    return rows
+
+
+def _by_market_then_horizon(results: Results) -> list[list[Cell]]:
+    return list(group(results.cells, "market", "horizon").values())

@@ -1,0 +1,156 @@
+"""Rows as tables for people (Markdown, LaTeX, the terminal) and as CSV. Names stay text in each."""
+
+import csv
+import io
+import math
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxprice.core.files import write_atomically
+from jaxprice.report.summaries import Row
+
+_INFORMED = "(informed): told some of the market's truth."
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # at the start of a row, [ and * would be read as arguments of the line break before
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+class Table(NamedTuple):
+    """Formatted text. The first `names` columns are names, and the rest are numbers."""
+
+    title: str
+    header: list[str]
+    body: list[list[str]]
+    names: int
+    notes: list[str]
+
+
+def marked(policy: str, informed: bool) -> str:
+    return f"{policy} (informed)" if informed else policy
+
+
+def _numbers(row: Row, *keys: str) -> list[str]:
+    """Numbers to the precision of the row's interval: two digits of its half-width."""
+    half = (row["high"] - row["low"]) / 2
+    scale = half if half > 0 else abs(row[keys[0]]) / 100
+    decimals = min(max(1 - math.floor(math.log10(scale)), 0), 4) if scale > 0 else 0
+    return [f"{row[key]:z,.{decimals}f}" if math.isfinite(row[key]) else "-" for key in keys]
+
+
+def _interval(low: str, high: str) -> str:
+    return "-" if low == "-" else f"{low} to {high}"
+
+
+def _notes(rows: list[Row]) -> list[str]:
+    return [_INFORMED] if any(row["informed"] or row.get("baseline_informed") for row in rows) else []
+
+
+def regret_table(rows: list[Row], *, quantiles: bool = True) -> Table:
+    counts = {
+        "failed": ("non-finite", "non-finite: replications that are left out of their row's figures."),
+        "missing": ("missing", "missing: replications that have not been computed."),
+        "clipped": (
+            "clipped",
+            "clipped: prices outside [0, p_max] that were moved to its ends, over all seeds.",
+        ),
+    }
+    shown = {key: words for key, words in counts.items() if any(row[key] for row in rows)}
+    header = ["market", "policy", "T", "seeds", "mean regret", "95% interval"]
+    header += ["median", "95th pct", "CPU s"] * quantiles + [name for name, _ in shown.values()]
+    body = []
+    for row in rows:
+        mean, low, high, median, tail = _numbers(row, "mean", "low", "high", "median", "p95")
+        line = [
+            row["market"],
+            marked(row["policy"], row["informed"]),
+            f"{row['horizon']:,}",
+            f"{row['seeds']:,}",
+        ]
+        line += [mean, _interval(low, high), *[median, tail, f"{row['cpu_seconds']:,.1f}"] * quantiles]
+        body.append(line + [f"{row[key]:,}" for key in shown])
+    return Table("Regret", header, body, 2, _notes(rows) + [note for _, note in shown.values()])
+
+
+def difference_table(rows: list[Row]) -> Table:
+    body = []
+    for row in rows:
+        mean, low, high = _numbers(row, "mean", "low", "high")
+        names = marked(row["policy"], row["informed"]), marked(row["baseline"], row["baseline_informed"])
+        body.append(
+            [row["market"], *names, f"{row['horizon']:,}", f"{row['seeds']:,}", mean, _interval(low, high)]
+        )
+    header = ["market", "policy", "baseline", "T", "seeds", "difference", "95% interval"]
+    return Table(
+        "Paired differences: the policy's regret minus the baseline's", header, body, 3, _notes(rows)
+    )
+
+
+def exponent_table(rows: list[Row]) -> Table:
+    body = []
+    for row in rows:
+        fitted, low, high, theory = (
+            "-" if row[key] is None or math.isnan(row[key]) else f"{row[key]:z.3f}"
+            for key in ("exponent", "low", "high", "theory")
+        )
+        line = [row["market"], marked(row["policy"], row["informed"])]
+        line += [f"{row['first_horizon']:,} to {row['last_horizon']:,}", f"{row['seeds']:,}"]
+        body.append([*line, fitted, _interval(low, high), theory])
+    header = ["market", "policy", "T", "seeds", "exponent", "95% interval", "theory"]
+    return Table("Regret exponents, with bootstrap intervals", header, body, 2, _notes(rows))
+
+
+def markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", text)
+
+    rule = ["---"] * table.names + ["---:"] * (len(table.header) - table.names)
+    lines = [[escape(text) for text in line] for line in (table.header, *table.body)]
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in (lines[0], rule, *lines[1:]))
+    return "\n\n".join([grid, *map(escape, table.notes)]) + "\n"
+
+
+def latex(table: Table) -> str:
+    """A tabular for the booktabs package."""
+
+    def escape(text: str) -> str:
+        return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(character, character) for character in text))
+
+    def line(texts: list[str]) -> str:
+        numbers = [re.sub(r"-(?=\d)", "$-$", escape(text)) for text in texts[table.names :]]
+        return " & ".join([*map(escape, texts[: table.names]), *numbers]) + r" \\"
+
+    count = len(table.header)
+    lines = [rf"\begin{{tabular}}{{{'l' * table.names}{'r' * (count - table.names)}}}", r"\toprule"]
+    lines += [line(table.header), r"\midrule", *map(line, table.body), r"\bottomrule"]
+    lines += [rf"\multicolumn{{{count}}}{{l}}{{\footnotesize {escape(note)}}} \\" for note in table.notes]
+    return "\n".join([*lines, r"\end{tabular}"]) + "\n"
+
+
+def comma_separated(rows: list[Row]) -> str:
+    """Every field at full precision. A name that a spreadsheet would run as a formula gets a leading '."""
+
+    def field(value: Any) -> Any:
+        if isinstance(value, str):
+            return f"'{value}" if value.startswith(("=", "+", "-", "@")) else value
+        return None if isinstance(value, float) and math.isnan(value) else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([rows[0], *(map(field, row.values()) for row in rows)])
+    return text.getvalue()
+
+
+def save(stem: Path, rows: list[Row], table: Table) -> list[Path]:
+    """Write `stem`.md, .tex and .csv."""
+    texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(rows)}
+    for suffix, text in texts.items():
+        write_atomically(stem.with_suffix(suffix), text.encode())
+    return [stem.with_suffix(suffix) for suffix in texts]

@@ -1,0 +1,41 @@
+"""A cell: one policy on one market at one horizon."""
+
+import dataclasses
+from typing import Any
+
+from jaxprice.markets.base import BaseMarket
+from jaxprice.policies.base import Policy
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """What a folder of results remembers of a cell. It needs none of the code that made it.
+
+    market, policy: their labels.
+    id: the digest of all that fixes the results, and the name of the folder that holds them.
+    informed: whether the policy is told some of the market's truth.
+    exponent: the power of T in the policy's published regret bound, if it has one.
+    options: the study's options for the two, as `market.d` or `policy.beta`.
+    """
+
+    market: str
+    policy: str
+    horizon: int
+    seeds: int
+    id: str = dataclasses.field(repr=False)
+    informed: bool = dataclasses.field(repr=False)
+    exponent: float | None = dataclasses.field(repr=False)
+    options: dict[str, Any] = dataclasses.field(repr=False, hash=False)
+
+    def __str__(self) -> str:
+        return f"{self.policy} on {self.market} at T = {self.horizon:,}"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Task:
+    """A cell with the objects that compute it, and the `identity` of which its id is the digest."""
+
+    cell: Cell
+    policy: Policy
+    market: BaseMarket
+    identity: dict[str, Any]

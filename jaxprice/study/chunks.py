@@ -1,0 +1,103 @@
+"""One finished chunk of replications as a netCDF file, whose name holds the digest of its bytes."""
+
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.io
+
+from jaxprice.core.files import require_version, write_atomically
+from jaxprice.engine.result import Result
+from jaxprice.study.identity import digest
+
+FORMAT_VERSION = 1
+PATTERN = "[0-9]*-*.nc"
+_ROWS = "replication"
+_TAKEN = {"time", "stage", "point", "market", "policy", "horizon", "finished", "failed", "informed"}
+
+
+class Column(NamedTuple):
+    dims: tuple[str, ...]
+    values: np.ndarray
+
+
+class Chunk(NamedTuple):
+    """`columns` hold a row for each replication, but for `time`. `about` says how they were computed."""
+
+    columns: dict[str, Column]
+    about: dict[str, Any]
+
+    @property
+    def replications(self) -> np.ndarray:
+        return self.columns[_ROWS].values
+
+    def keep(self, rows: np.ndarray) -> "Chunk":
+        columns = {
+            name: Column(dims, values[rows] if dims[0] == _ROWS else values)
+            for name, (dims, values) in self.columns.items()
+        }
+        return Chunk(columns, self.about)
+
+
+def from_result(result: Result, cpu_seconds: float, about: dict[str, Any]) -> Chunk:
+    count = len(result.final)
+    columns = {
+        _ROWS: Column((_ROWS,), result.replications),
+        "time": Column(("time",), result.times),
+        "final": Column((_ROWS,), result.final),
+        "regret": Column((_ROWS, "time"), result.regret),
+        "revenue": Column((_ROWS, "time"), result.revenue),
+        "cpu_seconds": Column((_ROWS,), np.full(count, cpu_seconds / count)),
+    }
+    stages = result.diagnostics["stage_end"].shape[1] if "stage_end" in result.diagnostics else None
+    for given, values in sorted(result.diagnostics.items()):
+        name = re.sub(r"\W", "_", given, flags=re.ASCII)
+        while name in columns or name in _TAKEN or not name[:1].isalpha():
+            name = f"diagnostic_{name}"
+        axes = [f"{name}_axis{axis}" for axis in range(1, values.ndim)]
+        if axes and values.shape[1] == stages:
+            axes[0] = "stage"
+        if values.size:  # netCDF has no empty axes
+            columns[name] = Column((_ROWS, *axes), _storable(values))
+    return Chunk(columns, about)
+
+
+def _storable(values: np.ndarray) -> np.ndarray:
+    if values.dtype in (np.float32, np.int32):
+        return values
+    return values.astype(np.int8 if values.dtype == bool else np.float64)
+
+
+def write(folder: Path, chunk: Chunk) -> None:
+    buffer = io.BytesIO()
+    with scipy.io.netcdf_file(buffer, "w", version=2) as file:
+        file.format_version = FORMAT_VERSION
+        file.jaxprice = json.dumps(chunk.about)
+        for name, (dims, values) in chunk.columns.items():
+            for dim, size in zip(dims, values.shape, strict=True):
+                if dim not in file.dimensions:
+                    file.createDimension(dim, size)
+            file.createVariable(name, values.dtype, dims)[:] = values
+        file.flush()
+        content = buffer.getvalue()
+    write_atomically(folder / f"{chunk.replications[0]:010d}-{digest(content)}.nc", content)
+
+
+def read(path: Path) -> Chunk | None:
+    """The chunk in `path`, or None if the file is gone or is not what was written."""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    if digest(content) != path.stem.partition("-")[2]:
+        return None
+    with scipy.io.netcdf_file(io.BytesIO(content)) as file:
+        require_version(path, int(file.format_version), FORMAT_VERSION)
+        columns = {
+            name: Column(variable.dimensions, variable.data.astype(variable.data.dtype.newbyteorder("=")))
+            for name, variable in file.variables.items()
+        }
+        return Chunk(columns, json.loads(file.jaxprice))

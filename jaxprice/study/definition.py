@@ -1,0 +1,243 @@
+"""A study: markets x policies x horizons x seeds, from Python or from a TOML file."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jaxprice import markets as named_markets
+from jaxprice.core import checks
+from jaxprice.core.errors import InputError, require_known
+from jaxprice.core.files import require_version
+from jaxprice.engine.protocol import check_horizon
+from jaxprice.engine.randomness import MAX_INDEX, check_seed
+from jaxprice.engine.simulation import default_times
+from jaxprice.study import execution, grid, identity, specs
+from jaxprice.study.cells import Cell, Task
+from jaxprice.study.execution import Watcher, Work
+from jaxprice.study.results import Results
+from jaxprice.study.store import Store
+
+FILE_VERSION = 1
+MOST_CELLS = 20_000
+_REQUIRED = {"market": "markets", "policy": "policies", "horizon": "horizons"}
+_OPTIONAL = ("seeds", "seed", "name", "float64", "diagnostics")
+_LARGEST_AUTOMATIC_DATASET = 32_000  # replications; beyond that, joining them would set the peak of memory
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Study:
+    """Every policy on every market at every horizon, on the same `seeds` replications.
+
+    markets, policies: each a name, a `name:key=value` text, an import path, a saved file, the object
+        itself, or a dict with one of these as `name`, an optional `label`, and options. An option with a
+        list of values is a grid. A policy's dict may name the `markets` that it runs on.
+    base: the folder in which files and modules are looked for.
+    """
+
+    markets: Any
+    policies: Any
+    horizons: Any
+    seeds: int = 64
+    seed: int = 0
+    _: dataclasses.KW_ONLY
+    name: str = "study"
+    float64: bool = False
+    diagnostics: bool = True
+    base: Path = Path()
+
+    def __post_init__(self) -> None:
+        checked = {
+            "markets": grid.as_list("market", self.markets),
+            "policies": grid.as_list("policy", self.policies),
+            "horizons": sorted(
+                {check_horizon(horizon) for horizon in grid.as_list("horizon", self.horizons)}
+            ),
+            "seeds": checks.whole("seeds", self.seeds, at_most=MAX_INDEX),
+            "seed": check_seed(self.seed),
+            "name": grid.text("name", self.name),
+            "float64": checks.flag("float64", self.float64),
+            "diagnostics": checks.flag("diagnostics", self.diagnostics),
+            "base": Path(self.base).absolute(),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        self._refuse_absurd_grid()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """The study in a TOML file."""
+        path = Path(path)
+        try:
+            table = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
+        except (FileNotFoundError, IsADirectoryError):
+            raise InputError(f"there is no study file {str(path)!r}") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text, which TOML requires; save it as UTF-8") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {error}") from None
+        require_version(path, table.pop("version", 1), FILE_VERSION)
+        with _about(str(path)):
+            for key in table:
+                require_known("key", key, (*_REQUIRED, *_OPTIONAL, "version"))
+            if absent := [key for key in _REQUIRED if key not in table]:
+                raise InputError(f"the key {absent[0]!r} is missing; it must stand above the first [[table]]")
+            arguments = {_REQUIRED.get(key, key): value for key, value in table.items()}
+            return cls(**{"name": path.stem, "base": path.parent} | arguments)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed."""
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [task.cell for task in self.tasks]
+
+    def run(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        shard: tuple[int, int] | None = None,
+        redo: bool = False,
+        chunk: int | None = None,
+        watcher: Watcher | None = None,
+    ) -> Results:
+        """Compute what `folder` lacks, saving each chunk as it finishes.
+
+        shard: (i, n) computes only part i of n, counted from 0.
+        redo: compute again the cells whose policy or market has changed, which is otherwise an error.
+        chunk: the most replications in one call; by default it follows from the horizon and free memory.
+        """
+        watcher = watcher or Watcher()
+        with jax.enable_x64(self.float64):
+            works = self.prepare(folder, shard=shard, redo=redo, chunk=chunk, watcher=watcher)
+            execution.compute(Store(folder), self._description(), works, watcher)
+        return self.collect(folder)
+
+    def prepare(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        shard: tuple[int, int] | None = None,
+        redo: bool = False,
+        chunk: int | None = None,
+        watcher: Watcher | None = None,
+    ) -> list[Work]:
+        """Check that the study can run, make it the study of `folder`, and return what is left to do."""
+        watcher, store = watcher or Watcher(), Store(folder)
+        damaged: list[Path] = []
+        with jax.enable_x64(self.float64):
+            works = execution.find_work(store, self.tasks, shard, chunk, damaged)
+            execution.require_disk(store.folder, works)
+        for cell, how in store.begin(self._description(), self.tasks, redo).items():
+            watcher.note(f"computing {cell} again, for what changed: {'; '.join(how)}")
+        execution.set_aside(damaged, watcher)
+        (store.folder / "results.nc").unlink(missing_ok=True)  # it describes the run before
+        return works
+
+    def collect(self, folder: str | os.PathLike[str]) -> Results:
+        """This study's results in `folder`. If they are complete and small, results.nc is written too."""
+        results = Results(folder, self._description(), self.cells)
+        if len(self.cells) * self.seeds <= _LARGEST_AUTOMATIC_DATASET and not results.missing:
+            results.save_dataset()
+        return results
+
+    def _entries(self) -> tuple[list[grid.Entry], list[grid.Entry]]:
+        return [grid.Entry("market", m) for m in self.markets], [
+            grid.Entry("policy", p) for p in self.policies
+        ]
+
+    def _refuse_absurd_grid(self) -> None:
+        markets, policies = self._entries()
+
+        def reach(policy: grid.Entry) -> int:
+            wanted = [name.partition(":")[0] for name in policy.markets or ()]
+            return sum(
+                m.size for m in markets if not wanted or (m.label or m.name).partition(":")[0] in wanted
+            )
+
+        count = len(self.horizons) * sum(policy.size * reach(policy) for policy in policies)
+        count = max(count, *(entry.size for entry in markets + policies))
+        if count > MOST_CELLS:
+            axes = [(len(values), key) for entry in markets + policies for key, values in entry.axes.items()]
+            size, key = max([*axes, (len(self.horizons), "horizon")])
+            raise InputError(
+                f"the grid has {count:,} cells, over the limit of {MOST_CELLS:,}; {key} has {size:,} values"
+            )
+
+    @property
+    def _dtype(self) -> str:
+        return "float64" if self.float64 else "float32"
+
+    def _description(self) -> dict[str, Any]:
+        described = {
+            name: getattr(self, name) for name in ("name", "horizons", "seeds", "seed", "diagnostics")
+        }
+        entries = {"markets": _as_json(self.markets), "policies": _as_json(self.policies)}
+        return described | {"dtype": self._dtype} | entries
+
+    @functools.cached_property
+    def tasks(self) -> list[Task]:
+        """Each cell with its policy and market, built and checked."""
+        markets, policies = ([p for entry in entries for p in entry.points()] for entries in self._entries())
+        known = sorted({name for point in markets for name in point.names} | set(named_markets.names()))
+        for name in (name for point in policies for name in point.markets or ()):
+            require_known("name in markets", name, known)
+        tasks: dict[tuple[str, str, int], Task] = {}
+        with jax.enable_x64(self.float64):
+            for market in markets:
+                chosen = [p for p in policies if p.markets is None or market.names.intersection(p.markets)]
+                for task in self._cells_on(market, chosen):
+                    cell = task.cell
+                    if tasks.setdefault((cell.market, cell.policy, cell.horizon), task).cell.id != cell.id:
+                        raise InputError(f"two different cells are called {cell}; give one of them a label")
+        if not tasks:
+            raise InputError("no policy's markets are among the study's")
+        return list(tasks.values())
+
+    def _cells_on(self, place: grid.Point, points: list[grid.Point]) -> Iterator[Task]:
+        with _about(f"market {place.label}" if place.options else None):
+            market = specs.make_market(place.source, place.options, self.base)
+        shared = {"seed": self.seed, "dtype": self._dtype, "diagnostics": self.diagnostics}
+        shared["market"] = identity.fingerprint(market, self._dtype)
+        for point in points:
+            with _about(f"policy {point.label} on {place.label}" if point.options else None):
+                policy = specs.make_policy(point.source, point.options, market, self.base)
+            described = shared | {"policy": identity.fingerprint(policy, self._dtype)}
+            options = {f"market.{key}": _as_option(value) for key, value in place.options.items()}
+            options |= {f"policy.{key}": _as_option(value) for key, value in point.options.items()}
+            informed = policy.informed or any(map(specs.reveals_truth, point.options.values()))
+            exponent = None if policy.regret_exponent is None else float(policy.regret_exponent)
+            for horizon in self.horizons:
+                whole = described | {
+                    "horizon": horizon,
+                    "times": identity.digest(default_times(horizon).tolist()),
+                }
+                facts = identity.digest(whole), informed, exponent, options
+                yield Task(Cell(place.label, point.label, horizon, self.seeds, *facts), policy, market, whole)
+
+
+@contextlib.contextmanager
+def _about(subject: str | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}" if subject else str(error)) from None
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _as_json(item) for key, item in value.items()}
+    return [_as_json(item) for item in value] if isinstance(value, list | tuple) else _as_option(value)
+
+
+def _as_option(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float) else specs.spell(value)

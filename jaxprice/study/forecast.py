@@ -1,0 +1,58 @@
+"""What a study will cost, estimated without compiling or writing anything."""
+
+import os
+from typing import NamedTuple
+
+import jax
+
+from jaxprice.engine.runner import usable_cores
+from jaxprice.study import execution
+from jaxprice.study.cells import Cell
+from jaxprice.study.definition import Study
+from jaxprice.study.store import Store
+
+# Rules of thumb for one core, good to a factor of about five.
+_ENGINE_SECONDS = 1.5e-7  # a round
+_LEARNING_SECONDS = 1e-6  # a round, of a policy that refits or updates
+_COMPILE_SECONDS = {False: 2.0, True: 8.0}  # by whether the policy learns
+
+
+class Forecast(NamedTuple):
+    """`timed` says that the time comes from the cell's stored replications and not from a rule of thumb."""
+
+    cell: Cell
+    stored: int
+    pending: int
+    memory_bytes: int
+    disk_bytes: int
+    seconds: float
+    timed: bool
+    changes: list[str]
+
+
+def forecast(
+    study: Study,
+    folder: str | os.PathLike[str],
+    shard: tuple[int, int] | None = None,
+    chunk: int | None = None,
+) -> list[Forecast]:
+    """For each distinct cell, what `study.run` would take on this machine's cores."""
+    store = Store(folder)
+    with jax.enable_x64(study.float64):
+        works = execution.find_work(store, study.tasks, shard, chunk)
+        disk = [work.disk_bytes for work in works]
+    compiling = {group[0].cell for group in execution.by_program(works)}
+    changes = store.changes(study.tasks)
+    found = []
+    for work, disk_bytes in zip(works, disk, strict=True):
+        cell, runner = work.cell, work.simulation.runner
+        learns = runner.workload.sequential or runner.workload.stages > 1
+        features = getattr(work.simulation.market, "d", 2)
+        each = cell.horizon * (_ENGINE_SECONDS + learns * _LEARNING_SECONDS) * (1 + features / 8)
+        spent = [chunk.columns["cpu_seconds"].values for chunk in store.chunks(cell)]
+        if spent:
+            each = sum(part.sum() for part in spent) / sum(map(len, spent))
+        seconds = (each * len(work.pending) + (cell in compiling) * _COMPILE_SECONDS[learns]) / usable_cores()
+        sizes = work.stored, len(work.pending), runner.peak_bytes, disk_bytes
+        found.append(Forecast(cell, *sizes, float(seconds), bool(spent), changes.get(cell, [])))
+    return found

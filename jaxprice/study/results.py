@@ -1,0 +1,192 @@
+"""A study's stored results, read a cell at a time."""
+
+import functools
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.special
+
+from jaxprice.core.errors import InputError, require_known
+from jaxprice.core.files import write_atomically
+from jaxprice.core.statistics import Estimate
+from jaxprice.study import chunks
+from jaxprice.study.cells import Cell
+from jaxprice.study.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+_CUBE = ("market", "policy", "horizon", "replication")
+_CURVES = ("regret", "revenue")
+
+
+class Results:
+    """The results in a folder.
+
+    study: the study's description, with its name, seed and dtype.
+    cells: each with its `market`, `policy`, `horizon` and `seeds`.
+    dataset, frame: all cells as an xarray Dataset and as a tidy DataFrame.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], study: dict[str, Any], cells: list[Cell]) -> None:
+        self._store = Store(folder)
+        self.folder, self.study, self.cells = self._store.folder, study, cells
+        self._scalars: dict[Cell, dict[str, np.ndarray]] = {}
+
+    def scalars(self, cell: Cell) -> dict[str, np.ndarray]:
+        """What has one number for each stored replication: `replication`, `final`, `clipped` and so on."""
+        if cell not in self._scalars:
+            empty = {name: np.zeros(0, int) for name in ("replication", "final", "clipped", "cpu_seconds")}
+            columns = self._columns(cell, only_scalars=True)
+            self._scalars[cell] = empty | {name: column.values for name, column in columns.items()}
+        return self._scalars[cell]
+
+    def final(self, cell: Cell) -> np.ndarray:
+        """(seeds,) final regret by replication; NaN where one is missing or went non-finite."""
+        scalars, final = self.scalars(cell), np.full(cell.seeds, np.nan)
+        final[scalars["replication"]] = np.where(np.isfinite(scalars["final"]), scalars["final"], np.nan)
+        return final
+
+    @property
+    def missing(self) -> dict[Cell, int]:
+        """How many replications each unfinished cell lacks."""
+        lacking = {cell: cell.seeds - len(self.scalars(cell)["final"]) for cell in self.cells}
+        return {cell: count for cell, count in lacking.items() if count}
+
+    def curve(self, cell: Cell, name: str = "regret") -> tuple[np.ndarray, Estimate] | None:
+        """Round counts, and the mean over finite replications of a variable by time or by stage."""
+        count, origin, total, squares, rounds = 0, 0.0, 0.0, 0.0, None
+        for chunk in self._store.chunks(cell):  # one at a time, so that memory does not grow with the seeds
+            if name not in chunk.columns or chunk.columns[name].dims[1:] not in (("time",), ("stage",)):
+                return None
+            dims, values = chunk.columns[name]
+            rows = values[np.isfinite(chunk.columns["final"].values)].astype(np.float64)
+            if not len(rows):
+                continue
+            rounds = chunk.columns["time"].values if "time" in dims else chunk.columns["stage_end"].values[0]
+            origin = origin if count else rows[0]
+            count += len(rows)
+            total, squares = total + (rows - origin).sum(0), squares + ((rows - origin) ** 2).sum(0)
+        if rounds is None:
+            return None
+        mean = origin + total / count
+        stderr = np.sqrt(np.maximum(squares - total**2 / count, 0) / (count * (count - 1) or np.nan))
+        reach = scipy.special.stdtrit(max(count - 1, 1), 0.975) * stderr
+        return rounds, Estimate(mean, stderr, mean - reach, mean + reach)
+
+    def cell(
+        self, market: str | None = None, policy: str | None = None, horizon: int | None = None
+    ) -> "xr.Dataset":
+        """One cell with all of its diagnostics. Leave out what the study has only one of."""
+        import xarray as xr
+
+        found = self.cells
+        for key, wanted in (("market", market), ("policy", policy), ("horizon", horizon)):
+            choices = dict.fromkeys(str(getattr(cell, key)) for cell in found)
+            if wanted is None and len(choices) > 1:
+                raise InputError(f"name a {key}: {', '.join(choices)}")
+            if wanted is not None:
+                label = str(int(wanted) if key == "horizon" else wanted)
+                require_known(key, label, choices)
+                found = [cell for cell in found if str(getattr(cell, key)) == label]
+        columns = {name: tuple(column) for name, column in self._columns(found[0]).items()}
+        return xr.Dataset(columns, attrs=self._attributes(found[:1]))
+
+    @functools.cached_property
+    def frame(self) -> "pd.DataFrame":
+        """A row for each stored replication, with the study's options as columns."""
+        import pandas as pd
+
+        parts = []
+        for cell in self.cells:
+            scalars = self.scalars(cell)
+            labels = {key: getattr(cell, key) for key in ("market", "policy", "horizon", "informed")}
+            first = {key: scalars[key] for key in ("replication", "final")}
+            failed = {"failed": ~np.isfinite(scalars["final"])}
+            parts.append(pd.DataFrame(labels | cell.options | first | failed | scalars))
+        return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+
+    @functools.cached_property
+    def dataset(self) -> "xr.Dataset":
+        """Regret, revenue and every scalar, by market, policy, horizon and replication; NaN where absent."""
+        import xarray as xr
+
+        axes = {key: list(dict.fromkeys(getattr(cell, key) for cell in self.cells)) for key in _CUBE[:3]}
+        shape = (*map(len, axes.values()), self.cells[0].seeds)
+        points = max((len(c.columns["time"].values) for c in self._first_chunks(self.cells)), default=1)
+        dtype = self.study["dtype"]
+        times = np.full((shape[2], points), np.nan)
+        finished, informed = np.zeros(shape, bool), np.zeros(shape[:2], bool)
+        curves = {name: np.full((*shape, points), np.nan, dtype) for name in _CURVES}
+        scalars = {"final": np.full(shape, np.nan, dtype)}
+        for cell in self.cells:
+            at = tuple(axes[key].index(getattr(cell, key)) for key in axes)
+            informed[at[:2]] = cell.informed
+            for chunk in self._store.chunks(cell):
+                rows, kept = chunk.replications, len(chunk.columns["time"].values)
+                times[at[2], :kept], finished[at][rows] = chunk.columns["time"].values, True
+                for name, (dims, values) in chunk.columns.items():
+                    if name in curves:
+                        curves[name][at][rows, :kept] = values
+                    elif dims == ("replication",) != (name,):
+                        if name not in scalars:
+                            scalars[name] = np.full(shape, np.nan)
+                        scalars[name][at][rows] = values
+        variables: dict[str, Any] = {name: (_CUBE, values) for name, values in scalars.items()}
+        variables |= {name: ((*_CUBE, "point"), values) for name, values in curves.items()}
+        variables |= {"finished": (_CUBE, finished), "informed": (_CUBE[:2], informed)}
+        coordinates = axes | {"replication": np.arange(shape[3]), "time": (("horizon", "point"), times)}
+        return xr.Dataset(variables, coordinates, self._attributes(self.cells))
+
+    def save_dataset(self, folder: str | os.PathLike[str] | None = None) -> Path:
+        """Write `dataset` as results.nc, for those who have xarray and not jaxprice."""
+        path = Path(folder or self.folder) / "results.nc"
+        write_atomically(path, bytes(self.dataset.to_netcdf(engine="scipy")))
+        return path
+
+    def _first_chunks(self, cells: list[Cell]) -> list[chunks.Chunk]:
+        return [chunk for cell in cells if (chunk := next(self._store.chunks(cell), None))]
+
+    def _attributes(self, cells: list[Cell]) -> dict[str, Any]:
+        made = {
+            json.dumps({key: chunk.about[key] for key in ("versions", "device")}): None
+            for cell in cells
+            for chunk in self._store.chunks(cell)
+        }
+        about = {"study": self.study, "seed": self.study["seed"], "dtype": self.study["dtype"]}
+        about["computed_with"] = [json.loads(text) for text in made]
+        return {"format_version": chunks.FORMAT_VERSION, "jaxprice": json.dumps(about)}
+
+    def _columns(self, cell: Cell, only_scalars: bool = False) -> dict[str, chunks.Column]:
+        parts = [
+            {name: c for name, c in chunk.columns.items() if not only_scalars or c.dims == ("replication",)}
+            for chunk in self._store.chunks(cell)
+        ]
+        if not parts:
+            return {}
+        order = np.argsort(np.concatenate([part["replication"].values for part in parts]))
+        joined = dict(parts[0])
+        for name, (dims, _) in parts[0].items():
+            if dims[0] == "replication":
+                joined[name] = chunks.Column(
+                    dims, np.concatenate([part[name].values for part in parts])[order]
+                )
+        return joined
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.folder)!r}, {len(self.cells)} cells of {self.cells[0].seeds:,} seeds)"
+
+
+def load_results(folder: str | os.PathLike[str], *, partial: bool = False) -> Results:
+    """The results of the study last run in `folder`. An unfinished study is an error unless `partial`."""
+    results = Results(folder, *Store(folder).read_study())
+    if not partial and (missing := results.missing):
+        raise InputError(
+            f"the study in {folder} lacks {sum(missing.values()):,} replications, first of "
+            f"{next(iter(missing))}; run it again, or pass partial=True"
+        )
+    return results

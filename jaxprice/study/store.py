@@ -1,0 +1,129 @@
+"""A folder of results. Files are only ever added or replaced whole, so writers need no locks.
+
+study.json                    the study that was last run here, and its cells
+cells/ID/cell.json            what identifies a cell
+cells/ID/FIRST-DIGEST.nc      a finished chunk; chunks may overlap, and readers take each replication once
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxprice.core.errors import InputError
+from jaxprice.core.files import require_version, write_atomically
+from jaxprice.study import chunks, identity
+from jaxprice.study.cells import Cell, Task
+
+_STUDY_FORMAT, _CELL_FORMAT = "jaxprice-results", "jaxprice-cell"
+_SETTINGS = ("horizon", "seed", "dtype", "diagnostics")  # another value is another cell, not an edited one
+
+
+class Store:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self._manifest = self.folder / "study.json"
+
+    def cell_folder(self, cell: Cell) -> Path:
+        return self.folder / "cells" / cell.id
+
+    def read_study(self) -> tuple[dict[str, Any], list[Cell]]:
+        """The description and the cells of the study that was last run here."""
+        if not self._manifest.is_file():
+            raise InputError(f"{self.folder} holds no results: it has no study.json")
+        stored = _read(self._manifest, _STUDY_FORMAT)
+        try:
+            return stored["study"], [Cell(**cell) for cell in stored["cells"]]
+        except (KeyError, TypeError):
+            raise InputError(f"{self._manifest} is damaged; running the study again restores it") from None
+
+    def changes(self, tasks: Sequence[Task]) -> dict[Cell, list[str]]:
+        """The cells whose labels have results here from another policy or market, and how these differ."""
+        fresh = [task for task in tasks if not (self.cell_folder(task.cell) / "cell.json").exists()]
+        earlier = {}
+        for path in sorted(self.folder.glob("cells/*/cell.json") if fresh else (), key=os.path.getmtime):
+            if (record := _read(path, _CELL_FORMAT)) and any(path.parent.glob(chunks.PATTERN)):
+                earlier[_slot(record["market"], record["policy"], record["identity"])] = record["identity"]
+        found = {}
+        for task in fresh:
+            old = earlier.get(_slot(task.cell.market, task.cell.policy, task.identity))
+            if old and identity.digest(old) != task.cell.id:  # another process may have just begun this cell
+                found[task.cell] = [
+                    f"in the {part}, {change}"
+                    for part in ("policy", "market")
+                    for change in identity.differences(old[part], task.identity[part])
+                ] or ["the times at which regret is kept"]
+        return found
+
+    def begin(self, study: dict[str, Any], tasks: Sequence[Task], redo: bool) -> dict[Cell, list[str]]:
+        """Make this the folder's study, and return the `changes`, which are an error unless `redo`."""
+        is_ours = not self._manifest.exists() or _read(self._manifest, _STUDY_FORMAT)
+        if not (is_ours or (self.folder / "cells").is_dir()):
+            raise InputError(f"{self._manifest} is not jaxprice's; choose another folder")
+        changed = self.changes(tasks)
+        if changed and not redo:
+            cell, how = next(iter(changed.items()))
+            others = f" (and {len(changed) - 1} more)" if len(changed) > 1 else ""
+            raise InputError(
+                f"{cell}{others} has changed since its results in {self.folder} were stored: "
+                f"{'; '.join(how[:3])}{'; ...' * (len(how) > 3)}. Pass --redo to compute it again"
+            )
+        for task in tasks:
+            path = self.cell_folder(task.cell) / "cell.json"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            labels = {"market": task.cell.market, "policy": task.cell.policy}
+            _write(path, _CELL_FORMAT, labels | {"identity": task.identity})
+        cells = [dataclasses.asdict(task.cell) for task in tasks]
+        _write(self._manifest, _STUDY_FORMAT, {"study": study, "cells": cells})
+        return changed
+
+    def chunks(self, cell: Cell, damaged: list[Path] | None = None) -> Iterator[chunks.Chunk]:
+        """The cell's stored replications below `cell.seeds`, each once. Bad files join `damaged`."""
+        seen = np.zeros(cell.seeds, bool)
+        for path in sorted(self.cell_folder(cell).glob(chunks.PATTERN)):
+            chunk = chunks.read(path)
+            if chunk is None:
+                if damaged is not None:
+                    damaged.append(path)
+                continue
+            wanted = np.flatnonzero(chunk.replications < cell.seeds)
+            wanted = wanted[~seen[chunk.replications[wanted]]]
+            seen[chunk.replications[wanted]] = True
+            if len(wanted):
+                yield chunk.keep(wanted)
+
+    def finished(self, cell: Cell, damaged: list[Path] | None = None) -> np.ndarray:
+        """(seeds,) which replications are stored."""
+        done = np.zeros(cell.seeds, bool)
+        for chunk in self.chunks(cell, damaged):
+            done[chunk.replications] = True
+        return done
+
+
+def _slot(market: str, policy: str, described: dict[str, Any]) -> tuple[Any, ...]:
+    return market, policy, *(described[name] for name in _SETTINGS)
+
+
+def _read(path: Path, expected: str) -> dict[str, Any]:
+    """The file's contents, or nothing if it is damaged or of another format."""
+    try:
+        stored = json.loads(path.read_bytes())
+    except ValueError:
+        return {}
+    if not isinstance(stored, dict) or stored.get("format") != expected:
+        return {}
+    require_version(path, stored.get("version"), chunks.FORMAT_VERSION)
+    return stored
+
+
+def _write(path: Path, kind: str, contents: dict[str, Any]) -> None:
+    text = json.dumps({"format": kind, "version": chunks.FORMAT_VERSION} | contents, indent=1).encode()
+    with contextlib.suppress(FileNotFoundError):
+        if path.read_bytes() == text:
+            return
+    write_atomically(path, text)
