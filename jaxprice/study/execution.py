@@ -73,7 +73,7 @@ class Work(NamedTuple):
         run = self.simulation
         numbers = 2 * len(run.times) + 6 + 8 * run.runner.workload.stages * run.diagnostics
         files = -(-len(self.pending) // run.runner.chunk)
-        return len(self.pending) * numbers * memory.float_bytes() + files * 2048
+        return len(self.pending) * numbers * memory.float_bytes() + files * 4096
 
 
 def find_work(

@@ -28,6 +28,8 @@ _NOT_FOLLOWED = (
     "jaxprice.markets",
 )
 _OWN_DUNDERS = ("__init__", "__post_init__", "__call__", "__getitem__")
+_GENERATED = ("_abc_impl", "_asdict", "_make", "_replace")
+_DESCRIPTIVE = ("differentiable", "family", "informed", "presets", "regret_exponent")  # no run reads these
 _LONGEST_LISTED = 32
 
 
@@ -77,8 +79,9 @@ class _Walk:
             return int(value) if value.is_integer() else float(value) if np.isfinite(value) else str(value)
         if value is None or isinstance(value, str | int):
             return value
-        if isinstance(value, type):
-            return self._class(value)
+        if isinstance(value, type):  # code that names a class may build it with its defaults
+            defaults = _defaults(value) if self._follows(value.__module__) else {}
+            return [self._class(value), self.describe(defaults)] if defaults else self._class(value)
         if isinstance(value, ModuleType):
             return value.__name__
         if hasattr(value, "__array__"):
@@ -115,15 +118,15 @@ class _Walk:
         return {"shape": list(array.shape), "digest": digest(seen.tobytes())}
 
     def _class(self, cls: type) -> str:
+        """Note its methods and constants. Defaults are left out: an instance holds what they resolved to."""
         for owner in cls.__mro__:
             if not (self._follows(owner.__module__) and self._is_new(owner)):
                 continue
-            fields = getattr(owner, "__dataclass_fields__", {})
+            skipped = {*_GENERATED, *getattr(owner, "_fields", ()), *_defaults(owner)}
+            skipped.update(_DESCRIPTIVE if issubclass(owner, Component) else ())
             for name, member in list(vars(owner).items()):
-                if name.startswith("__") and not (name in _OWN_DUNDERS and _is_written(member)):
-                    continue
-                is_default = name in fields and issubclass(owner, Component)  # resolved in the values
-                if not (is_default or name.startswith("_abc")):
+                is_special = name.startswith("__") and not (name in _OWN_DUNDERS and _is_written(member))
+                if not (is_special or name in skipped):
                     described = self.describe(member)
                     if described != f"{owner.__qualname__}.{name}":  # a method has noted itself
                         self.code.setdefault(f"{owner.__qualname__}.{name}", []).append(described)
@@ -188,6 +191,15 @@ class _Walk:
         return (
             repr(value) if isinstance(value, bytes | complex | range | slice | Path | np.dtype) else described
         )
+
+
+def _defaults(cls: type) -> dict[str, Any]:
+    found = {}
+    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        default = field.default_factory if field.default is dataclasses.MISSING else field.default
+        if default is not dataclasses.MISSING:
+            found[field.name] = default
+    return found
 
 
 def _is_written(member: Any) -> bool:
