@@ -87,8 +87,9 @@ class Study:
         with _about(str(path)):
             for key in table:
                 require_known("key", key, (*_REQUIRED, *_OPTIONAL, "version"))
+            _refuse_misplaced_keys(table)
             if absent := [key for key in _REQUIRED if key not in table]:
-                raise InputError(f"the key {absent[0]!r} is missing; it must stand above the first [[table]]")
+                raise InputError(f"the key {absent[0]!r} is missing")
             arguments = {_REQUIRED.get(key, key): value for key, value in table.items()}
             return cls(**{"name": path.stem, "base": path.parent} | arguments)
 
@@ -230,6 +231,17 @@ def _about(subject: str | None) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}" if subject else str(error)) from None
+
+
+def _refuse_misplaced_keys(table: dict[str, Any]) -> None:
+    """TOML gives a key at the end of a file to the last [[table]]."""
+    for kind in ("market", "policy"):
+        for entry in grid.as_list(kind, table.get(kind, {})):
+            for key in ("horizon", "seeds"):
+                if isinstance(entry, dict) and key in entry and ":" not in str(entry.get("name")):
+                    raise InputError(
+                        f"{key} must stand above the first [[table]], or it is a {kind}'s option"
+                    )
 
 
 def _as_json(value: Any) -> Any:

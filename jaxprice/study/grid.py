@@ -57,6 +57,8 @@ class Entry:
             self.markets = tuple(text("markets", name) for name in as_list("markets", table.pop("markets")))
         if isinstance(self.source, str):
             self.source, inline = specs.parse(text(f"a {kind}'s name", self.source))
+            if twice := sorted(inline.keys() & table.keys()):
+                raise InputError(f"{twice[0]} is given twice for the {kind} {self.source!r}")
             self.name, table = self.source, inline | table
         elif isinstance(self.source, int | float | list | Mapping | None):
             raise InputError(f"a {kind}'s name must be text, got {self.source!r}")
