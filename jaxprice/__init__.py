@@ -15,6 +15,7 @@ _MODULES = {
     "noise": "markets.noise",
     "policies": "policies",
     "testing": "testing",
+    "tuning": "tuning",
 }
 _NAMES = {
     "DemandMarket": "markets",

@@ -21,7 +21,7 @@ def constant(default: Any = dataclasses.MISSING, **limits: float) -> Any:
 
     The limits are `above`, `at_least` and `at_most`. A default of None makes the field optional.
     """
-    return _checked_field(default, functools.partial(checks.number, **limits), static=False)
+    return _checked_field(default, functools.partial(checks.number, **limits), static=False, limits=limits)
 
 
 def setting(default: Any = dataclasses.MISSING, kind: Any = None, **limits: float) -> Any:
@@ -38,18 +38,24 @@ def setting(default: Any = dataclasses.MISSING, kind: Any = None, **limits: floa
     return _checked_field(default, functools.partial(kinds[kind], **limits), static=True)
 
 
+def limits_of(component: Any, name: str) -> dict[str, float]:
+    """The limits that `constant` declared for a field."""
+    found = (field for field in dataclasses.fields(component) if field.name == name)
+    return next((field.metadata.get("limits", {}) for field in found), {})
+
+
 def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     require_known(name, value, choices)
     return value
 
 
-def _checked_field(default: Any, check: Callable[[str, Any], Any], static: bool) -> Any:
+def _checked_field(default: Any, check: Callable[[str, Any], Any], static: bool, **metadata: Any) -> Any:
     def convert(value: Any) -> Any:
         if value is None and default is None:
             return None
         return check(field.name, value)  # the dataclass names the field after this is declared
 
-    field = eqx.field(default=default, converter=convert, static=static)
+    field = eqx.field(default=default, converter=convert, static=static, metadata=metadata)
     return field
 
 

@@ -23,11 +23,27 @@ def read_table(table: Float[Array, " n"], position: Float[Array, "..."]) -> Floa
     Ten times as fast as `jnp.interp`, which searches.
     """
     cells = table.shape[0] - 1
-    scaled = jnp.clip(position, 0, 1) * cells
-    left = jnp.minimum(jnp.floor(scaled), cells - 1)
-    index = left.astype(jnp.int32)
+    scaled = clamp(position, 0, 1) * cells
+    index = scaled.astype(jnp.int32)
     low = take(table, index)
-    return low + (scaled - left) * (take(table, index + 1) - low)
+    return low + (scaled - index.astype(scaled.dtype)) * (take(table, index + 1) - low)
+
+
+def clamp(values: Array, low: Any, high: Any) -> Array:
+    """`jnp.clip`, written as comparisons, which a CPU does in a third of the instructions."""
+    raised = jnp.where(values < low, low, values)
+    return jnp.where(raised > high, high, raised)
+
+
+@jax.custom_jvp
+def step(distance: Array) -> Array:
+    """1 from zero up, else 0. Its derivative is that of a ramp from -1 to 1, so scale `distance` to suit."""
+    return (distance >= 0).astype(distance.dtype)
+
+
+@step.defjvp
+def _step_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    return step(primals[0]), jnp.where(jnp.abs(primals[0]) < 1, tangents[0] / 2, 0)
 
 
 def select(condition: Array, if_true: Any, if_false: Any) -> Any:

@@ -53,7 +53,7 @@ def make_schedule(policy: Policy, problem: Problem) -> Schedule:
         raise InputError(f"{name}'s ends must be fixed, positive, increasing whole numbers")
     bounds = np.array([0, *ends[ends < problem.horizon], problem.horizon], dtype=np.int32)
     # Each stage pads its last block, so short stages want small blocks; long ones want fewer steps.
-    wanted = np.clip(np.sqrt(32 * problem.horizon / (len(bounds) - 1)), _SMALLEST_BLOCK, _LARGEST_BLOCK)
+    wanted = np.clip(np.sqrt(64 * problem.horizon / (len(bounds) - 1)), _SMALLEST_BLOCK, _LARGEST_BLOCK)
     block = 2 ** round(float(np.log2(wanted)))
     return Schedule(bounds, bool(plan.sequential), block, int(bounds[-2]) if plan.memory else 0)
 

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxprice.core.errors import InputError
-from jaxprice.core.numerics import zeros_like_shapes
+from jaxprice.core.numerics import step, zeros_like_shapes
 from jaxprice.engine.protocol import post_prices, record_sales
 from jaxprice.engine.randomness import draw_rounds, draw_uniforms
 from jaxprice.markets.base import FixedMarket, Oracle
 from jaxprice.policies.base import Policy, Problem, Quote
 
+_COVERAGE_BANDWIDTH = 0.15  # of the interval: how near an end p* must be to move coverage's derivative
 _RAREST_OUTCOME = 0.01  # bounds the derivative of an unlikely sale, and with it the variance
 
 
@@ -91,7 +92,7 @@ def serve_in_turn(
         )
         return serve_together(policy, market, problem, state, one._replace(valid=jnp.ones(1, bool)))
 
-    def step(row: Array, carry: tuple[Served, Any]) -> tuple[Served, Any]:
+    def advance(row: Array, carry: tuple[Served, Any]) -> tuple[Served, Any]:
         one, state = serve_one(row, carry[1])
         return jax.tree.map(
             lambda rows, new: jax.lax.dynamic_update_slice_in_dim(rows, new, row, 0), carry[0], one
@@ -99,7 +100,7 @@ def serve_in_turn(
 
     blank = zeros_like_shapes(jax.eval_shape(serve_one, jnp.int32(0), state)[0])
     blank = jax.tree.map(lambda one: jnp.broadcast_to(one, customers.valid.shape), blank)
-    return jax.lax.fori_loop(jnp.int32(0), customers.valid.sum(dtype=jnp.int32), step, (blank, state))
+    return jax.lax.fori_loop(jnp.int32(0), customers.valid.sum(dtype=jnp.int32), advance, (blank, state))
 
 
 class Score(NamedTuple):
@@ -116,10 +117,9 @@ def score(oracle: Oracle, customers: Customers, served: Served) -> Score:
     means = {}
     if quote.interval is not None:
         lower, upper = quote.interval
-        means = {
-            "width": upper - lower,
-            "coverage": ((lower <= best_price) & (best_price <= upper)).astype(float),
-        }
+        reach = _COVERAGE_BANDWIDTH * jax.lax.stop_gradient(upper - lower) + 1e-12 * best_price + 1e-20
+        covered = step((best_price - lower) / reach) * step((upper - best_price) / reach)
+        means = {"width": upper - lower, "coverage": covered}
     totals = {f"regret_{name}": jnp.where(mask, regret, 0) for name, mask in (quote.purposes or {}).items()}
     scored = Score(regret, quote.prices * served.sales, means, totals)
     return jax.tree.map(lambda values: jnp.where(customers.valid, values, 0), scored)

@@ -3,13 +3,12 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxprice.core import checks
-from jaxprice.core.numerics import matmul, take
+from jaxprice.core.numerics import matmul, step, take
 from jaxprice.estimators.pilot import Pilot
 
 _EDGE_BANDWIDTH = 0.08  # in bins: how near an edge a sample must be to count towards crossing it
@@ -61,20 +60,11 @@ class Bins(eqx.Module):
         """1 where a sample is in a bin, else 0. Its derivative counts samples that cross an edge."""
         number = jnp.arange(self.capacity, dtype=jnp.int32)[:, None]
         edge = number.astype(position.dtype)
-        past_left = jnp.where(number == 0, 1, _step(position[None] - edge))
-        past_right = jnp.where(number == self.count - 1, 0, _step(position[None] - (edge + 1)))
+        past_left = jnp.where(number == 0, 1, step((position[None] - edge) / _EDGE_BANDWIDTH))
+        past_right = jnp.where(
+            number == self.count - 1, 0, step((position[None] - (edge + 1)) / _EDGE_BANDWIDTH)
+        )
         return jnp.where(number < self.count, past_left - past_right, 0)
-
-
-@jax.custom_jvp
-def _step(distance: Array) -> Array:
-    return (distance >= 0).astype(distance.dtype)
-
-
-@_step.defjvp
-def _step_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    near = jnp.abs(primals[0]) < _EDGE_BANDWIDTH
-    return _step(primals[0]), jnp.where(near, tangents[0] / (2 * _EDGE_BANDWIDTH), 0)
 
 
 def make_bins(pilot: Pilot, p_max: Any, count: Any, capacity: int | None = None, p_min: Any = 0.0) -> Bins:

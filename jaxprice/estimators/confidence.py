@@ -1,5 +1,6 @@
 """Proposition 8's confidence bound, with the eigenvalue gate of Algorithm 3, line 19."""
 
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -12,7 +13,7 @@ from jaxprice.core import checks
 from jaxprice.core.numerics import einsum, matmul, take
 from jaxprice.estimators import chebyshev
 from jaxprice.estimators.bins import Bins, Features, features, pair_indices
-from jaxprice.estimators.local_polynomial import BinFits, LocalPolynomial, local_coordinate
+from jaxprice.estimators.local_polynomial import BinFits, LocalPolynomial
 from jaxprice.estimators.pilot import Pilot
 
 _SHUT = -1e3  # the gate margin of a bin that no c0 would open
@@ -33,34 +34,54 @@ class BinPolynomials(eqx.Module):
     floor: Float[Array, ""]
     gate_margin: Float[Array, " bins"]  # log(lambda_min / (c0 sqrt(n))): the gate is open from 0 up
 
-    def evaluate(self, found: Features, prices: Float[Array, "k n"]) -> tuple[Array, Array]:
-        """g-hat and CB at k increasing prices for each of n customers; 0 and 1 in a gated bin."""
-        position = self.bins.position(found.index[None], prices)
+    def evaluate(
+        self, found: Features, first: Float[Array, " n"], spacing: Float[Array, " n"], count: int
+    ) -> tuple[Float[Array, "count n"], Float[Array, "count n"]]:
+        """g-hat and CB at `count` evenly spaced prices for each customer; 0 and 1 in a gated bin."""
+        start, stride = self.bins.position(found.index, first), spacing / self.bins.width
         is_open = self.gate_margin >= 0
-        if self.demand.shape[1] == 1:  # constant fits have many bins and one number each: look it up
-            number = self.bins.locate(position)
-            bound = jnp.where(is_open, _root(self.level_norm[:, 0]) + self.floor, 1)
-            return take(jnp.where(is_open, self.demand[:, 0], 0), number), take(bound, number)
+        demand = jnp.where(is_open[:, None], self.demand, 0)
+        level_norm = jnp.where(is_open[:, None], self.level_norm, 0)
+        if demand.shape[1] == 1:  # constant fits have many bins and one number each: look it up
+            number = self.bins.locate(evenly_spaced(start, stride, count))
+            bound = jnp.where(is_open, _root(level_norm[:, 0]) + self.floor, 1)
+            return take(demand[:, 0], number), take(bound, number)
+
+        # One product with the context's pairs gives a bin's shift and its coefficients of ||v||^2.
+        d = self.shifts.shape[1]
+        shifts = jnp.pad(self.shifts, ((0, 0), (1, len(found.pairs) - d - 1)))
+        by_context = jnp.concatenate([shifts[:, None], self.direction_norm], axis=1)
 
         def fill_bin(number: Array, values: tuple[Array, ...]) -> tuple[Array, ...]:
+            # The loop is bound by memory, so positions are recomputed here and never stored.
+            position = evenly_spaced(start - number.astype(start.dtype), stride, count)
+            shift, *direction_norm = matmul(by_context[number], found.pairs)[:, None]
+            polynomials = [list(demand[number]), list(level_norm[number]), direction_norm]
             # Bins come in increasing order, so each overwrites everything from its left edge up.
-            here = position >= jnp.where(number == 0, -jnp.inf, number.astype(position.dtype))
-            s = local_coordinate(position, number, matmul(self.shifts[number], found.whitened)[None])
-            polynomials = [
-                list(jnp.where(is_open[number], self.demand[number], 0)),
-                list(jnp.where(is_open[number], self.level_norm[number], 0)),
-            ]
-            if len(values) == 3:
-                polynomials.append(list(matmul(self.direction_norm[number], found.pairs)[:, None]))
+            here = position >= jnp.where(number == lowest, -jnp.inf, 0).astype(start.dtype)
             return tuple(
-                jnp.where(here, chebyshev.evaluate(polynomial, s), old)
-                for polynomial, old in zip(polynomials, values, strict=True)
+                jnp.where(here, chebyshev.evaluate(polynomial, 2 * position - (1 + shift)), old)
+                for polynomial, old in zip(polynomials, values, strict=False)
             )
 
-        first, last = self.bins.locate(jnp.stack([position[0].min(), position[-1].max()]))
-        blank = (jnp.zeros_like(prices),) * (3 if len(found.whitened) else 2)
-        demand, *norms = jax.lax.fori_loop(first, last + 1, fill_bin, blank)
-        return demand, jnp.where(norms[0] == 0, 1, sum(map(_root, norms)) + self.floor)
+        lowest = self.bins.locate(_extreme(jnp.minimum, start))
+        highest = self.bins.locate(_extreme(jnp.maximum, start + (count - 1) * stride))
+        blank = (jnp.zeros((count, len(first))),) * (3 if d else 2)
+        fitted, *norms = jax.lax.fori_loop(lowest, highest + 1, fill_bin, blank)
+        return fitted, jnp.where(norms[0] == 0, 1, sum(map(_root, norms)) + self.floor)
+
+
+def evenly_spaced(
+    first: Float[Array, " n"], spacing: Float[Array, " n"], count: int
+) -> Float[Array, "count n"]:
+    return first[None] + jax.lax.broadcasted_iota(first.dtype, (count, 1), 0) * spacing[None]
+
+
+def _extreme(choose: Any, values: Float[Array, " n"]) -> Float[Array, ""]:
+    """The least or greatest value. Folding elementwise first is faster on a CPU than a plain reduction."""
+    if len(values) % 32 == 0:
+        values = functools.reduce(choose, list(values.reshape(8, -1)))
+    return choose.reduce(values)
 
 
 def blank_polynomials(capacity: int, degree: int, d: int) -> BinPolynomials:
@@ -78,7 +99,8 @@ def blank_polynomials(capacity: int, degree: int, d: int) -> BinPolynomials:
 
 
 def _root(square: Array) -> Array:
-    return jnp.sqrt(jnp.maximum(square, 1e-30))  # rounding can take a square below zero
+    square = jnp.where(square < 1e-20, 1e-20, square)  # rounding can take a square below zero
+    return square * jax.lax.rsqrt(square)
 
 
 class ConfidenceBound(eqx.Module):
@@ -94,7 +116,9 @@ class ConfidenceBound(eqx.Module):
 
     def __call__(self, contexts: Float[Array, "n d"], prices: Float[Array, " n"]) -> Float[Array, " n"]:
         found = features(self.pilot, contexts, self.polynomials.demand.shape[1] - 1)
-        return self.polynomials.evaluate(found, jnp.asarray(prices, float)[None])[1][0]
+        return self.polynomials.evaluate(found, jnp.asarray(prices, float), jnp.zeros_like(found.index), 1)[
+            1
+        ][0]
 
 
 def confidence_bound(

@@ -10,7 +10,7 @@ from jaxprice.core import checks
 from jaxprice.core.component import Constant, constant
 from jaxprice.core.errors import InputError
 from jaxprice.core.maximise import best_prices
-from jaxprice.core.numerics import take
+from jaxprice.core.numerics import clamp, select, take
 from jaxprice.markets.assumptions import AssumptionReport, check_assumptions
 from jaxprice.markets.base import FixedMarket, Oracle
 from jaxprice.markets.contexts import Contexts, require_contexts
@@ -79,14 +79,17 @@ class IndexOracle(Oracle):
         index = self.market.index(contexts)
         standard = (index - self.centre) / self.scale
         position = (standard / (1 + jnp.abs(standard)) + 1) * ((_NODES + 1) / 2) - 1
-        left = jnp.clip(position, 0, _NODES - 2).astype(jnp.int32)
+        left = clamp(position, 0, _NODES - 2).astype(jnp.int32)
         past_left, past_right = index - take(self.nodes, left), index - take(self.nodes, left + 1)
         left_price, right_price = take(self.prices, left), take(self.prices, left + 1)
         between = left_price + (right_price - left_price) * past_left / (past_left - past_right)
+
+        def scored(price: Array) -> tuple[Array, Array]:
+            price = clamp(price, 0, self.market.p_max)
+            return price, price * self.market.noise.tail(price - index)
+
         # Where p* jumps from one peak to another, interpolation lands in the valley: try both sides too.
-        candidates = jnp.stack([between, left_price + past_left, right_price + past_right])
-        candidates = jnp.clip(candidates, 0, self.market.p_max)
-        revenues = candidates * self.market.noise.tail(candidates - index[None])
-        revenue = jnp.maximum(revenues[0], jnp.maximum(revenues[1], revenues[2]))
-        side = jnp.where(revenues[1] >= revenues[2], candidates[1], candidates[2])
-        return jnp.where(revenues[0] >= revenue, candidates[0], side), revenue
+        best = scored(between)
+        for side in (scored(left_price + past_left), scored(right_price + past_right)):
+            best = select(side[1] > best[1], side, best)
+        return best

@@ -11,20 +11,22 @@ import functools
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxprice.core.numerics import clamp
 from jaxprice.estimators.bins import Features
-from jaxprice.estimators.confidence import BinPolynomials
+from jaxprice.estimators.confidence import BinPolynomials, evenly_spaced
 
 Interval = tuple[Float[Array, " n"], Float[Array, " n"]]
 
 
-def midpoints(interval: Interval, cells: int) -> Float[Array, "cells n"]:
-    lower, upper = interval
-    return lower[None] + (jnp.arange(cells, dtype=lower.dtype)[:, None] + 0.5) / cells * (upper - lower)[None]
-
-
-def revenue_bounds(prices: Array, demand: Array, bound: Array) -> tuple[Array, Array]:
-    """The pessimistic and the optimistic revenue, with the bounds on g clipped to [0, 1]."""
-    return prices * jnp.clip(demand - bound, 0, 1), prices * jnp.clip(demand + bound, 0, 1)
+def revenue_bounds(
+    polynomials: BinPolynomials, found: Features, interval: Interval, cells: int
+) -> tuple[Float[Array, "cells n"], Float[Array, "cells n"]]:
+    """The pessimistic and the optimistic revenue at each cell's midpoint; bounds on g are clipped to [0, 1]."""
+    cell = (interval[1] - interval[0]) / cells
+    grid = interval[0] + cell / 2, cell, cells
+    demand, bound = polynomials.evaluate(found, *grid)
+    prices = evenly_spaced(*grid)
+    return prices * clamp(demand - bound, 0, 1), prices * clamp(demand + bound, 0, 1)
 
 
 def keep_plausible(
@@ -33,7 +35,7 @@ def keep_plausible(
     """The part of the interval that may still hold the best price."""
     lower, upper = interval
     # Row by row, the cells compile to one pass over the customers; a reduction is several times slower.
-    level = functools.reduce(jnp.maximum, list(pessimistic))
+    level = functools.reduce(lambda best, row: jnp.where(row > best, row, best), list(pessimistic))
     rows = list(optimistic)
     cell = (upper - lower) / len(rows)
     return lower + cell * _cells_dropped(rows, level), upper - cell * _cells_dropped(rows[::-1], level)
@@ -55,5 +57,4 @@ def _cells_dropped(optimistic: list[Array], level: Array) -> Array:
 
 def narrow(polynomials: BinPolynomials, found: Features, interval: Interval, cells: int) -> Interval:
     """One epoch's operator A of appendix K.1.2, for n customers."""
-    prices = midpoints(interval, cells)
-    return keep_plausible(interval, *revenue_bounds(prices, *polynomials.evaluate(found, prices)))
+    return keep_plausible(interval, *revenue_bounds(polynomials, found, interval, cells))

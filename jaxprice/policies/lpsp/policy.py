@@ -19,7 +19,8 @@ from jaxprice.estimators.whitening import Whitening
 from jaxprice.policies.base import Plan, Policy, Problem, Quote
 from jaxprice.policies.lpsp import schedule
 from jaxprice.policies.lpsp.defaults import defaults
-from jaxprice.policies.lpsp.narrowing import Interval, narrow
+from jaxprice.policies.lpsp.narrowing import Interval
+from jaxprice.policies.lpsp.narrowing_derivative import differentiable_narrow
 from jaxprice.policies.lpsp.rounding import round_prices
 
 
@@ -130,7 +131,8 @@ class LPSP(Policy):
         found = features(state.pilot, contexts, self.degree)
 
         def apply_epoch(stage: Array, interval: Interval) -> Interval:
-            return narrow(jax.tree.map(lambda rows: rows[stage], state.fitted), found, interval, self.cells)
+            polynomials = jax.tree.map(lambda rows: rows[stage], state.fitted)
+            return differentiable_narrow(polynomials, found, interval, self.cells)
 
         whole = jnp.zeros_like(uniforms), jnp.full_like(uniforms, problem.p_max)
         lower, upper = jax.lax.fori_loop(jnp.int32(self._first_epoch), state.stage, apply_epoch, whole)

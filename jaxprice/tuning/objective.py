@@ -1,0 +1,85 @@
+"""What tuning minimises: normalised regret over several cases, with a penalty for lost coverage."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxprice.core.errors import InputError
+from jaxprice.markets.base import BaseMarket
+from jaxprice.policies.base import Policy
+from jaxprice.tuning.sensitivity import Measured, measure
+
+_PENALTY = 10.0  # a point of coverage below the floor costs as much as a tenth more regret
+
+
+class Case(NamedTuple):
+    """A market and a horizon to tune on, with an optional floor on mean last-epoch coverage."""
+
+    market: BaseMarket
+    horizon: int
+    min_coverage: float | None = None
+
+
+class Score(NamedTuple):
+    """`loss` is the log of `regret`, the mean over cases of regret over its start's, plus the penalty."""
+
+    loss: float
+    regret: float
+    coverage: float  # the lowest over the cases with a floor, or over all if none has one
+    gradient: Any  # of the loss, in each parameter's own units
+
+
+class Objective:
+    def __init__(self, cases: Sequence[Case], tail: float, seed: int) -> None:
+        self.cases, self.tail, self.seed = cases, tail, seed
+        self.rounds_per_seed = sum(case.horizon for case in cases)
+
+    def measure(self, policy: Policy, indices: np.ndarray, names: Sequence[str] = ()) -> list[Measured]:
+        return [measure(policy, case.market, case.horizon, indices, self.seed, names) for case in self.cases]
+
+    def _worst(self, regret: np.ndarray) -> np.ndarray:
+        """The rows in the tail. Sorting puts a non-finite one there, where it spoils the average."""
+        return np.argsort(regret)[-math.ceil(self.tail * len(regret)) :]
+
+    def scales(self, start: Policy, indices: np.ndarray) -> list[float]:
+        """Each case's starting regret."""
+        scales = []
+        for case, measured in zip(self.cases, self.measure(start, indices), strict=True):
+            scales.append(float(measured.regret[self._worst(measured.regret)].mean()))
+            if not scales[-1] > 0:
+                raise InputError(
+                    f"the starting policy's regret is {scales[-1]:g}; it must be finite and positive"
+                )
+            if case.min_coverage is not None and np.isnan(measured.coverage).any():
+                raise InputError(
+                    f"{type(start).__name__} keeps no price interval, so it has no coverage to keep"
+                )
+        return scales
+
+    def score(
+        self, policy: Policy, indices: np.ndarray, scales: Sequence[float], names: Sequence[str] = ()
+    ) -> Score:
+        regret, penalty = 0.0, 0.0
+        d_regret, d_penalty = np.zeros(len(names)), np.zeros(len(names))
+        floored, others = [], []
+        for case, measured, scale in zip(
+            self.cases, self.measure(policy, indices, names), scales, strict=True
+        ):
+            worst, weight = self._worst(measured.regret), 1 / (scale * len(self.cases))
+            coverage = float(measured.coverage.mean())
+            (others if case.min_coverage is None else floored).append(coverage)
+            shortfall = max((case.min_coverage or 0) - coverage, 0) if case.min_coverage else 0
+            regret += weight * measured.regret[worst].mean()
+            penalty += _PENALTY * shortfall
+            if names:
+                d_regret += weight * measured.d_regret[worst].mean(axis=0)
+                d_penalty -= _PENALTY * measured.d_coverage.mean(axis=0) if shortfall else 0
+        positive = max(regret, 1e-12)
+        return Score(
+            math.log(positive) + penalty,
+            float(regret),
+            min(floored or others),
+            d_regret / positive + d_penalty,
+        )

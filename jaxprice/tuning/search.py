@@ -1,0 +1,139 @@
+"""One step of each search method. A step depends only on its number and the state, so a run can resume."""
+
+import abc
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from jaxprice.core.errors import InputError
+from jaxprice.policies.base import Policy
+from jaxprice.tuning.objective import Score
+from jaxprice.tuning.sensitivity import require_gradient
+from jaxprice.tuning.space import Choice, Range, Space
+
+# (policy, which batch of fresh seeds, parameters to differentiate) -> its score
+Scorer = Callable[[Policy, int, Sequence[str]], Score]
+
+_PAIRS = 4
+_SPREAD = 0.3  # of evolution's perturbations, in coordinates
+_LEARNING_RATE = 0.5
+
+
+class Step(NamedTuple):
+    point: np.ndarray  # the method's answer after this step
+    state: list[Any]  # as JSON values
+    tried: np.ndarray
+    score: Score
+
+
+class Method(abc.ABC):
+    evaluations = 1  # batches of seeds that one step runs
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+    @abc.abstractmethod
+    def step(self, number: int, point: np.ndarray, state: list[Any], score: Scorer) -> Step:
+        """`state` is empty at first."""
+
+
+class _Descent(Method):
+    """Steps of an optax optimiser, projected onto the bounds."""
+
+    def __init__(self, space: Space, optimiser: optax.GradientTransformation | None, steps: int) -> None:
+        super().__init__(space)
+        # Short memories, because the gradient's size changes tenfold on the way down.
+        rate = optax.cosine_decay_schedule(_LEARNING_RATE, steps, alpha=0.05)
+        self.optimiser = optimiser or optax.adam(rate, b1=0.5, b2=0.8)
+
+    @abc.abstractmethod
+    def direction(self, number: int, point: np.ndarray, score: Scorer) -> Score:
+        """The score near `point`, with its gradient in the coordinates."""
+
+    def step(self, number: int, point: np.ndarray, state: list[Any], score: Scorer) -> Step:
+        found = self.direction(number, point, score)
+        if not np.isfinite([found.loss, *found.gradient]).all():  # the history shows it as NaN
+            return Step(point, state, point, found._replace(loss=math.nan))
+        position = jnp.asarray(point, float)
+        blank, structure = jax.tree.flatten(self.optimiser.init(position))
+        if state and [np.shape(leaf) for leaf in state] != [np.shape(leaf) for leaf in blank]:
+            raise InputError("the stored progress was made with another optimiser")
+        leaves = [
+            jnp.asarray(leaf, jnp.result_type(like)) for leaf, like in zip(state or blank, blank, strict=True)
+        ]
+        update, after = optax.with_extra_args_support(self.optimiser).update(
+            jnp.asarray(found.gradient, float),
+            structure.unflatten(leaves),
+            position,
+            value=jnp.asarray(found.loss),
+        )
+        moved = np.clip(point + np.asarray(update), self.space.low, self.space.high)
+        return Step(moved, [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(after)], point, found)
+
+
+class Gradient(_Descent):
+    """The derivative through the whole simulation."""
+
+    def __init__(self, space: Space, optimiser: optax.GradientTransformation | None, steps: int) -> None:
+        super().__init__(space, optimiser, steps)
+        self.ranges = [axis for axis in space.axes if isinstance(axis, Range)]
+        for axis in space.axes:
+            require_gradient(space.policy, axis.name)
+            if isinstance(axis, Choice):
+                raise InputError(f"{axis.name!r} has no gradient over a list of values: give (low, high)")
+
+    def direction(self, number: int, point: np.ndarray, score: Scorer) -> Score:
+        found = score(self.space.at(point), number, self.space.names)
+        slopes = [axis.slope(x) for axis, x in zip(self.ranges, point, strict=True)]
+        return found._replace(gradient=found.gradient * slopes)
+
+
+class Evolution(_Descent):
+    """Antithetic evolution strategies: the two policies of a pair meet the same customers."""
+
+    evaluations = 2 * _PAIRS
+
+    def __init__(
+        self, space: Space, optimiser: optax.GradientTransformation | None, steps: int, seed: int
+    ) -> None:
+        super().__init__(space, optimiser, steps)
+        self.seed = seed
+
+    def direction(self, number: int, point: np.ndarray, score: Scorer) -> Score:
+        moves = np.random.default_rng([self.seed, number]).standard_normal((_PAIRS, len(point)))
+        pairs = [
+            [
+                score(self.space.at(point + sign * _SPREAD * move), number * _PAIRS + pair, ())[:3]
+                for sign in (1, -1)
+            ]
+            for pair, move in enumerate(moves)
+        ]
+        losses = np.array(pairs)[:, :, 0]
+        gradient = (losses[:, 0] - losses[:, 1]) @ moves / (2 * _SPREAD * _PAIRS)
+        loss, regret, coverage = np.mean(pairs, axis=(0, 1)).tolist()
+        return Score(loss, regret, coverage, gradient)
+
+
+class Grid(Method):
+    """Every combination in turn, all on the same customers."""
+
+    def __init__(self, space: Space, points: int) -> None:
+        super().__init__(space)
+        if space.unbounded:
+            raise InputError(f"a grid needs bounds or a list of values for {space.unbounded[0]!r}")
+        counts = [len(axis.values) if isinstance(axis, Choice) else points for axis in space.axes]
+        self.size = math.prod(counts)
+        self.lines = [np.linspace(*axis.ends, count) for axis, count in zip(space.axes, counts, strict=True)]
+
+    def step(self, number: int, point: np.ndarray, state: list[Any], score: Scorer) -> Step:
+        tried = np.array(next(itertools.islice(itertools.product(*self.lines), number, None)))
+        found = score(self.space.at(tried), 0, ())
+        if found.loss < (state[0] if state else math.inf):
+            return Step(tried, [found.loss], tried, found)
+        return Step(point, state, tried, found)
