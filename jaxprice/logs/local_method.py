@@ -1,7 +1,7 @@
 """The paper's method on a log: Algorithm 2 and eq. (2), from a logit's theta in place of Algorithm 1's.
 
-Eq. (2) gives a theta for each bin. They are averaged, each weighted by its objective's curvature, and the
-average becomes the next pilot, until it settles. The curve is then Algorithm 2 at that one theta.
+Eq. (2) gives a theta for each bin. Their average, weighted by each objective's curvature, starts Gauss-Newton
+steps on the sum of those objectives at one theta for all bins. The curve is Algorithm 2 at that theta.
 """
 
 import functools
@@ -23,11 +23,12 @@ from jaxprice.estimators.local_polynomial import LocalPolynomial, fit_local_poly
 from jaxprice.estimators.pilot import Pilot
 from jaxprice.estimators.whitening import Whitening
 from jaxprice.logs.logit import fit_logit
-from jaxprice.logs.sample import Z_95, Curve, Estimate, Sample, nodes_for
+from jaxprice.logs.sample import Curve, Estimate, Sample, nodes_for, wilson_interval
 
 _BIN_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16)
 _ROUNDS = 30
 _SETTLED = 0.01  # a move's squared length, in standard errors
+_LEAST_REAL = 0.1  # the share of the curvature that is never put down to noise
 _RADIUS = 4.0  # of eq. (2)'s ball, in standard errors of the pilot
 
 _algorithm_2 = eqx.filter_jit(fit_local_polynomial)
@@ -35,10 +36,12 @@ _equation_2 = eqx.filter_jit(constrained_least_squares)
 
 
 class _Bin(NamedTuple):
-    """A bin's terms in the sandwich covariances of theta and of its own coefficients."""
+    """A bin's terms in the step for theta and in the sandwich covariances."""
 
+    score: np.ndarray
+    score_covariance: np.ndarray
     curvature: np.ndarray
-    noise: np.ndarray
+    spurious_curvature: np.ndarray  # the part that is only noise in the polynomial's slope
     coefficient_root: np.ndarray
 
 
@@ -52,19 +55,39 @@ def estimate(sample: Sample, room: int, beta: float) -> Estimate:
     sample = sample.rows((nodes[0] <= adjusted) & (adjusted <= nodes[-1]))  # polynomials follow outliers
     log = sample.log(room)
 
-    count, converged = _bin_count(sample, log, slopes, beta), False
+    count = _bin_count(sample, log, slopes, beta)
+
+    def fit_at(slopes: np.ndarray) -> tuple[LocalPolynomial, _Bin]:
+        fit = jax.device_get(_algorithm_2(log, *_place(sample, slopes, count), beta))
+        return fit, _terms(sample, fit)
+
+    fit, bins = fit_at(slopes)
+    refined, _ = _equation_2(log, *_place(sample, slopes, count), beta, radius)
+    shifts = np.asarray(refined.fits.shifts)[:count] * fit.bins.width / 2
+    move = _inverse(bins.curvature.sum(axis=0)) @ np.einsum("jab,jb->a", bins.curvature, shifts)
+    share = 1.0
     for _ in range(_ROUNDS):
-        placed = _place(sample, slopes, count)
-        fit = jax.device_get(_algorithm_2(log, *placed, beta))
-        bins = _sandwiches(sample, fit)
-        inverse = np.linalg.pinv(sum(one.curvature for one in bins), hermitian=True)
-        covariance = inverse @ sum(one.noise for one in bins) @ inverse
-        shifts = np.asarray(_equation_2(log, *placed, beta, radius)[0].fits.shifts) * fit.bins.width / 2
-        move = inverse @ sum(one.curvature @ shift for one, shift in zip(bins, shifts, strict=False))
-        if converged := bool(move @ np.linalg.pinv(covariance, hermitian=True) @ move < _SETTLED):
+        slopes = slopes + share * move
+        fit, bins = fit_at(slopes)
+        score, covariance = bins.score.sum(axis=0), _covariance(bins)
+        if score @ move < 0:  # rows cross the bins' edges as theta moves, so full steps can go on for ever
+            share /= 2
+        move = _inverse(bins.curvature.sum(axis=0)) @ score
+        if converged := bool(share**2 * move @ _inverse(covariance) @ move < _SETTLED):
             break
-        slopes = slopes + move
-    return _tabulate(sample, fit, bins, covariance, max(logit.price_slope, 0), converged)
+    return _tabulate(sample, fit, bins, max(logit.price_slope, 0), converged)
+
+
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    return np.linalg.pinv(matrix, hermitian=True)
+
+
+def _covariance(bins: _Bin) -> np.ndarray:
+    """The sandwich for theta. Left in, the spurious curvature would make the intervals too short."""
+    whiten = _root(_inverse(bins.curvature.sum(axis=0)))
+    spurious, vectors = np.linalg.eigh(whiten.T @ bins.spurious_curvature.sum(axis=0) @ whiten)
+    bread = (whiten @ vectors / np.maximum(1 - spurious, _LEAST_REAL)) @ (whiten @ vectors).T
+    return bread @ bins.score_covariance.sum(axis=0) @ bread
 
 
 def _place(sample: Sample, slopes: np.ndarray, count: int) -> tuple[Pilot, Bins]:
@@ -93,19 +116,30 @@ def _locate(fit: LocalPolynomial, adjusted: np.ndarray) -> tuple[np.ndarray, np.
     return number, chebyshev.chebvander(2 * (position - number) - 1, fit.degree)
 
 
-def _sandwiches(sample: Sample, fit: LocalPolynomial) -> list[_Bin]:
+def _terms(sample: Sample, fit: LocalPolynomial) -> _Bin:
+    """Every bin's terms, stacked."""
     number, basis = _locate(fit, sample.adjusted(np.asarray(fit.pilot.slopes)))
-    bins = []
-    for j in range(int(fit.bins.count)):
+    derivative = chebyshev.chebder(np.eye(fit.degree + 1)) * 2 / fit.bins.width
+
+    def of_bin(j: int) -> _Bin:
         rows, u = sample.rows(number == j), basis[number == j]
         coefficients, inverse_gram = np.asarray(fit.fits.coefficients[j]), fit.fits.inverse_gram[j]
-        residuals = (rows.sales - u @ coefficients)[:, None]
-        steepness = u[:, :-1] @ chebyshev.chebder(coefficients) * 2 / fit.bins.width
-        pull = steepness[:, None] * rows.contexts
-        pull -= u @ (inverse_gram @ (u.T @ pull))  # what the polynomial could not absorb
-        scores, influence = pull * residuals, (u * residuals) @ inverse_gram
-        bins.append(_Bin(pull.T @ pull, scores.T @ scores, _root(influence.T @ influence)))
-    return bins
+
+        def pull(polynomial: np.ndarray) -> np.ndarray:
+            """The derivative of the fitted values in theta, less what new coefficients could absorb."""
+            direct = -(u[:, :-1] @ derivative @ polynomial)[:, None] * rows.contexts
+            return direct - u @ (inverse_gram @ (u.T @ direct))
+
+        residuals, fitted_pull = (rows.sales - u @ coefficients)[:, None], pull(coefficients)
+        scores, root = fitted_pull * residuals, _root(_gram(u * residuals @ inverse_gram))
+        spurious = np.sum([_gram(pull(error)) for error in root.T], axis=0)
+        return _Bin(scores.sum(axis=0), _gram(scores), _gram(fitted_pull), spurious, root)
+
+    return _Bin(*map(np.array, zip(*map(of_bin, range(int(fit.bins.count))), strict=True)))
+
+
+def _gram(rows: np.ndarray) -> np.ndarray:
+    return rows.T @ rows
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:
@@ -113,28 +147,18 @@ def _root(covariance: np.ndarray) -> np.ndarray:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def _tabulate(
-    sample: Sample,
-    fit: LocalPolynomial,
-    bins: list[_Bin],
-    covariance: np.ndarray,
-    slope: float,
-    converged: bool,
-) -> Estimate:
-    slopes = np.asarray(fit.pilot.slopes)
+def _tabulate(sample: Sample, fit: LocalPolynomial, bins: _Bin, slope: float, converged: bool) -> Estimate:
+    slopes, covariance = np.asarray(fit.pilot.slopes), _covariance(bins)
     nodes = nodes_for(sample.adjusted(slopes))
     number, basis = _locate(fit, nodes)
     fitted = np.sum(basis * fit.fits.coefficients[number], axis=1)
     leverage = np.einsum("na,nab,nb->n", basis, fit.fits.inverse_gram[number], basis)
     rows = np.where(leverage > 0, 1 / np.maximum(leverage, 1e-12), 1e-6)  # how many each value is worth
-    rarest = 0.5 / max(len(sample.prices) / len(bins), 2)
+    rarest = 0.5 / max(len(sample.prices) / int(fit.bins.count), 2)
     chance = scipy.optimize.isotonic_regression(fitted, weights=rows, increasing=False).x
     chance = np.clip(chance, rarest, 1 - rarest)
-    # Wilson's interval, which keeps its width where the estimate is near 0 or 1.
-    pseudo = Z_95**2 / rows
-    reach = np.sqrt(pseudo * chance * (1 - chance) + pseudo**2 / 4)
-    band = (chance + pseudo / 2 + np.array([-reach, reach])) / (1 + pseudo)
-    spread = np.einsum("na,nab->nb", basis, np.array([one.coefficient_root for one in bins])[number])
+    band = wilson_interval(chance, rows)
+    spread = np.einsum("na,nab->nb", basis, bins.coefficient_root[number])
     draw = functools.partial(_draw, slopes, _root(covariance), chance, spread, number, rarest)
     return Estimate(
         slopes, covariance, Curve(nodes, scipy.special.logit(chance), slope), band, converged, draw

@@ -79,6 +79,13 @@ def nodes_for(adjusted: np.ndarray) -> np.ndarray:
     return np.linspace(low, max(high, low + 1e-4 * (abs(low) or 1)), _NODES)
 
 
+def wilson_interval(rates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Both ends (2, n) of Wilson's 95% interval, which keeps its width at rates near 0 and 1."""
+    pseudo = Z_95**2 / rows
+    reach = np.sqrt(pseudo * rates * (1 - rates) + pseudo**2 / 4)
+    return (rates + pseudo / 2 + np.array([-reach, reach])) / (1 + pseudo)
+
+
 def at_most(limit: int, count: int) -> np.ndarray:
     """All of `count` rows, or a fixed random choice of `limit` of them, in order."""
     if count <= limit:

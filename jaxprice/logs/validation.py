@@ -10,7 +10,7 @@ from jaxprice.logs.logit import fit_logit, losses
 from jaxprice.logs.sample import Method, Sample, at_most
 
 _FOLDS = 5
-_MOST_ROWS = 100_000
+_MOST_ROWS = 60_000
 
 
 class LogLoss(NamedTuple):

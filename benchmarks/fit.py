@@ -1,0 +1,103 @@
+"""How well `jp.fit` does on simulated logs, and what a large one costs.
+
+    python -m benchmarks.fit accuracy [--method local-polynomial] [--replications 500] [--rows 5000]
+    python -m benchmarks.fit size [--rows 1000000] [--features 10]
+
+Prices follow the features in every log. Log i of a noise law is drawn from NumPy's seed `--seed` + i.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import jaxprice as jp
+from jaxprice.core.statistics import estimate
+from jaxprice.logs import FitWarning
+
+NOISES = {
+    "two-peaked": lambda rng, n: rng.normal(np.where(rng.random(n) < 0.55, -0.6, 0.8), 0.15),
+    "skewed": lambda rng, n: rng.exponential(0.5, n) - 0.5,
+}
+
+
+def simulate_log(noise, rows, d, seed):
+    """Contexts, prices, sales and theta. The first feature is skewed and the last is binary."""
+    rng = np.random.default_rng(seed)
+    contexts = rng.uniform(-1, 1, (rows, d))
+    contexts[:, 0], contexts[:, -1] = rng.gamma(4, 0.25, rows), rng.random(rows) < 0.3
+    theta = np.linspace(0.5, -0.3, d) * np.sqrt(3 / d)
+    prices = 3 + 0.5 * contexts @ theta + 0.2 * contexts[:, -1] + rng.triangular(-2, 0, 2, rows)
+    return contexts, prices, 3 + contexts @ theta + NOISES[noise](rng, rows) >= prices, theta
+
+
+def accuracy(options):
+    print("| noise | coverage of each theta | error / standard error, sd | log-loss | logit's | gain (95%) |")
+    print("|---|---|---|---|---|---|")
+    for noise in NOISES:
+        scores, losses, warned = [], [], 0
+        for index in range(options.replications):
+            *log, theta = simulate_log(noise, options.rows, 3, options.seed + index)
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
+                model = jp.fit(*log, method=options.method)
+            scores.append((model.theta - theta) / model.theta_se)
+            warned += bool(model.warnings)
+            if index < 10:
+                losses.append(model.log_loss[:2])
+        coverage = ", ".join(f"{share:.1%}" for share in np.mean(np.abs(scores) < 1.96, axis=0))
+        (ours, logit), gain = np.mean(losses, axis=0), estimate(np.diff(losses)[:, 0])
+        print(
+            f"| {noise} | {coverage} | {np.std(scores):.2f} | {ours:.4f} | {logit:.4f} | "
+            f"{gain.mean:.4f} ({gain.low:.4f} to {gain.high:.4f}) | {warned} warned",
+            flush=True,
+        )
+
+
+def size(options):
+    contexts, prices, sales, _ = simulate_log("two-peaked", options.rows, options.features, options.seed)
+    with tempfile.TemporaryDirectory() as folder:
+        csv, arrays = Path(folder) / "log.csv", Path(folder) / "log.npz"
+        np.savez(arrays, contexts=contexts, prices=prices, sales=sales)
+        frame = pd.DataFrame(contexts).add_prefix("x").assign(price=prices, sold=sales)
+        frame.round(6).to_csv(csv, index=False)
+        fit = f"import jaxprice, numpy; jaxprice.fit(**numpy.load({str(arrays)!r}))"
+        commands = {
+            "`jp.fit` on arrays": ["-c", fit],
+            "`jaxprice fit` on a CSV": ["-m", "jaxprice", "fit", csv, "--price", "price", "--sale", "sold"],
+        }
+        cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+        print("| a new process, compiling included | CPU time | wall time | peak memory |\n|---|---|---|---|")
+        for name, command in commands.items():
+            start = time.perf_counter()
+            process = subprocess.Popen([sys.executable, *command], env=cold, stdout=subprocess.DEVNULL)
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+            if process.returncode:
+                raise SystemExit(f"{name} failed")
+            print(
+                f"| {name} | {usage.ru_utime + usage.ru_stime:.1f} s | {time.perf_counter() - start:.1f} s | "
+                f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seed", type=int, default=0)
+    studies = parser.add_subparsers(required=True)
+    first, second = studies.add_parser("accuracy"), studies.add_parser("size")
+    first.add_argument("--method", default="spline")
+    first.add_argument("--replications", type=int, default=500)
+    first.add_argument("--rows", type=int, default=5000)
+    first.set_defaults(study=accuracy)
+    second.add_argument("--rows", type=int, default=1_000_000)
+    second.add_argument("--features", type=int, default=10)
+    second.set_defaults(study=size)
+    options = parser.parse_args()
+    options.study(options)

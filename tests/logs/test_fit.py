@@ -1,0 +1,216 @@
+"""Most logs here have the example's shape, so that they share its compiled program."""
+
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.special
+import scipy.stats
+
+import jaxprice as jp
+from benchmarks.fit import NOISES, simulate_log
+from jaxprice.logs import FitWarning
+from jaxprice.logs.logit import fit_logit
+from jaxprice.logs.sample import Sample
+
+THETA = np.array([0.1, 1.5, -4, -9])
+
+
+def true_demand(contexts, prices):
+    noise = prices - 20 - contexts @ THETA
+    return 0.55 * scipy.stats.norm.sf(noise, -6, 1.5) + 0.45 * scipy.stats.norm.sf(noise, 8, 1.5)
+
+
+@pytest.fixture(scope="module")
+def log(offers):
+    return jp.read_log(offers, "price", "sold")
+
+
+@pytest.fixture(scope="module", params=["spline", pytest.param("local-polynomial", marks=pytest.mark.slow)])
+def model(log, request):
+    return jp.fit(log, method=request.param)
+
+
+def test_theta_and_the_curve_are_recovered(model, log):
+    assert model.features == ["income", "visits", "segment=family", "segment=student"]
+    assert (np.abs(model.theta - THETA) < 3 * model.theta_se).all()
+    assert (model.theta_se < 0.25 * np.abs(THETA)).all()
+    assert (
+        np.abs(model.demand(log.contexts, log.prices) - true_demand(log.contexts, log.prices)).mean() < 0.03
+    )
+    curve = model.curve()
+    truth = true_demand(log.contexts.mean(axis=0), curve.price)
+    assert (np.diff(curve.demand) < 1e-9).all()
+    assert np.mean((curve.low - 1e-3 <= truth) & (truth <= curve.high + 1e-3)) > 0.8
+    assert (curve.high - curve.low).mean() < 0.12
+
+
+def test_held_out_loss_beats_the_logits(model):
+    loss = model.log_loss
+    assert loss.model < loss.logit - 3 * loss.gain_se < loss.logit_without_price
+
+
+def test_best_price_is_the_maximiser(model, log):
+    contexts, grid = log.contexts[:50], np.linspace(0, model.p_max, 4001)
+    best = model.best_price(contexts)
+    on_grid = np.array([price * model.demand(contexts, price) for price in grid]).max(axis=0)
+    np.testing.assert_allclose(best * model.demand(contexts, best), on_grid, rtol=2e-3)
+    possible = (grid[:, None] * true_demand(contexts, grid[:, None])).max(axis=0)
+    assert np.mean(best * true_demand(contexts, best) / possible) > 0.95
+
+
+def test_customers_can_be_given_as_columns(model, log, offers):
+    frame = pd.read_csv(offers)
+    np.testing.assert_allclose(model.demand(frame, frame.price), model.demand(log.contexts, log.prices))
+    one = {"income": 40, "visits": 2, "segment": "Student"}
+    assert model.demand(one, [9, 20]).tolist() == model.demand([40, 2, 0, 1], [9, 20]).tolist()
+    with pytest.raises(jp.InputError, match=r"shape \(n, 4\)"):
+        model.demand(np.zeros((3, 2)), 1)
+    with pytest.raises(jp.InputError, match="3 contexts need as many prices"):
+        model.demand(np.zeros((3, 4)), [1, 2])
+
+
+def test_the_market_is_the_fit_also_beyond_the_data(model, log, tmp_path):
+    model.market().save(tmp_path / "market.json")
+    market = jp.load_market(tmp_path / "market.json")
+    assert market.p_max == log.prices.max()
+    np.testing.assert_array_equal(market.contexts.rows, log.contexts)
+    assert market.code({"income": 40, "visits": 2, "segment": "student"}).tolist() == [[40, 2, 0, 1]]
+    prices = np.linspace(0, market.p_max, len(log.prices))
+    fitted = model.demand(log.contexts, prices)
+    np.testing.assert_allclose(jax.jit(type(market).demand)(market, log.contexts, prices), fitted, atol=5e-3)
+    beyond = model.curve().price.max() + np.array([1.0, 3, 5])
+    steps = np.diff(scipy.special.logit(model.demand(log.contexts.mean(axis=0), beyond)))
+    assert steps[0] == pytest.approx(steps[1])
+    assert steps[0] < 0
+
+
+def test_drawn_markets_spread_as_the_standard_errors_say(model, log):
+    def draw(key):
+        market = model.market(key)
+        return market.theta, market.demand(log.contexts.mean(axis=0)[None], np.array([20.0]))[0]
+
+    thetas, demands = jax.device_get(jax.jit(jax.vmap(draw))(jax.random.split(jax.random.key(0), 400)))
+    np.testing.assert_allclose(thetas.std(axis=0), model.theta_se, rtol=0.15)
+    assert (np.abs(thetas.mean(axis=0) - model.theta) < 0.25 * model.theta_se).all()
+    band = [np.interp(20, model.curve().price, model.curve()[end]) for end in ("low", "high")]
+    np.testing.assert_allclose(np.quantile(demands, [0.025, 0.975]), band, atol=0.03)
+
+
+def test_units_and_redundant_features_change_nothing(log):
+    plain = jp.fit(log)
+    moved = log.contexts * [1e3, 1, 1, 1] + [0, 1.7e9, 0, 0]
+    contexts = np.column_stack([moved, np.full(len(moved), 0.1), 1 - moved[:, 2] - moved[:, 3]])
+    with pytest.warns(FitWarning, match=r"get theta 0: \['x4', 'x5'\]"):
+        model = jp.fit(contexts, 100 * log.prices, log.sales)
+    np.testing.assert_allclose(model.theta[:4], plain.theta * [0.1, 100, 100, 100], rtol=1e-4)
+    np.testing.assert_allclose(model.theta_se[:4], plain.theta_se * [0.1, 100, 100, 100], rtol=1e-4)
+    assert json.loads(json.dumps(model.to_dict(), allow_nan=False))["theta_se"]["x4"] is None
+
+
+PRICINGS = {
+    "constant": (lambda index, u: 20 + 0 * u, "barely varies"),
+    "a linear rule": (lambda index, u: 20 + index, "barely varies"),
+    "a curved rule": (lambda index, u: 20 + 8 * np.tanh(index / 5 - 1) + 0.2 * u, "barely varies"),
+    "too low": (lambda index, u: 2 + 9 * u, "still rises at the highest"),
+    "too high": (lambda index, u: 34 + 10 * u, "below the lowest"),
+}
+
+
+@pytest.mark.parametrize("pricing", PRICINGS)
+def test_logs_that_cannot_identify_the_best_price(log, pricing):
+    rule, cause = PRICINGS[pricing]
+    rng = np.random.default_rng(0)
+    prices = rule(log.contexts @ THETA, rng.random(len(log.prices)))
+    with pytest.warns(FitWarning):
+        model = jp.fit(log.contexts, prices, rng.random(len(prices)) < true_demand(log.contexts, prices))
+    assert any("cannot identify the best price" in line and cause in line for line in model.warnings)
+
+
+def test_rising_demand_warns_and_makes_no_market(log):
+    with pytest.warns(FitWarning) as caught:
+        model = jp.fit(log.contexts, log.prices, ~log.sales)
+    assert any("does not clearly fall" in str(warning.message) for warning in caught)
+    with pytest.raises(jp.InputError, match="demand rises with the price"):
+        model.market()
+
+
+def test_missing_rows_and_a_group_that_never_buys_are_reported(log):
+    prices = np.where(np.arange(len(log.prices)) < 3, np.nan, log.prices)
+    with pytest.warns(FitWarning):
+        model = jp.fit(log.contexts, prices, log.sales & (log.contexts[:, 3] == 0))
+    assert model.log.dropped == 3
+    assert "3 of 2,000 rows were left out" in model.warnings[0]
+    assert "'x3' is 1 bought" in model.warnings[1]
+
+
+def test_what_cannot_be_fitted(log):
+    c, p, y = log.contexts, log.prices, log.sales
+    for arguments, options, message in [
+        ((c[:9], p[:9], y[:9]), {}, "at least 20 complete rows"),
+        ((c, p, y & False), {}, "no row is a sale"),
+        ((c, 0 * p, y), {}, "every price is 0"),
+        ((c, p), {}, r"call fit\(contexts, prices, sales\)"),
+        ((log,), {"method": "splines"}, "did you mean 'spline'"),
+        ((log,), {"beta": 2}, "beta belongs to"),
+        ((log,), {"method": "local-polynomial", "beta": 1}, "beta must be above 1"),
+    ]:
+        with pytest.raises(jp.InputError, match=message):
+            jp.fit(*arguments, **options)
+
+
+def test_the_logit_matches_the_closed_form_for_two_prices():
+    prices, sales = np.repeat([10.0, 14.0], 1000), np.r_[np.arange(1000) < 700, np.arange(1000) < 200]
+    logit = fit_logit(Sample(np.zeros((2000, 0)), prices, sales.astype(float)))
+    assert logit.price_slope == pytest.approx(np.log(7 / 3 * 4) / 4, rel=1e-4)
+    assert logit.price_slope_se == pytest.approx(np.sqrt(1 / 210 + 1 / 160) / 4, rel=1e-4)
+
+
+def test_a_version_1_market_opens():
+    """Saved from `FittedMarket([2, -1], 1, p_max=4, ...)`, with demand that is 1/2 - noise / 4."""
+    market = jp.load_market(Path(__file__).parent / "data" / "market_version_1.json")
+    contexts = market.code({"size": [0.5, 1.0], "city": ["Bern", "Köln"]})
+    assert market.features == ["size", "city=Köln"]
+    np.testing.assert_allclose(market.demand(contexts, np.array([2.0, 3.0])), [0.5, 0.25], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n", "not a market"),
+        ("[1]", "not a market"),
+        ('{"format": "jaxprice market", "version": 1}', "not a market"),
+        ('{"format": "jaxprice market", "version": 2}', "format version 2"),
+    ],
+)
+def test_files_that_are_no_market(tmp_path, content, message):
+    (tmp_path / "market").write_text(content)
+    with pytest.raises(jp.InputError, match=message):
+        jp.load_market(tmp_path / "market")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::jaxprice.logs.FitWarning")
+@pytest.mark.parametrize("noise", NOISES)
+def test_intervals_for_theta_cover(noise):
+    covered = []
+    for seed in range(200):
+        *log, theta = simulate_log(noise, 2000, 4, seed)
+        model = jp.fit(*log)
+        covered.append(np.abs(model.theta - theta) < 1.96 * model.theta_se)
+    assert 0.92 <= np.mean(covered) <= 0.98
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::jaxprice.logs.FitWarning")
+@pytest.mark.parametrize("method", ["spline", "local-polynomial"])
+def test_a_log_without_features(method):
+    rng = np.random.default_rng(0)
+    prices = rng.uniform(0, 1, 2000)
+    model = jp.fit(np.zeros((2000, 0)), prices, rng.random(2000) > prices, method=method)
+    assert model.best_price(np.zeros((1, 0))) == pytest.approx([0.5], abs=0.12)
+    assert model.price_effect == pytest.approx(-1, abs=0.1)
+    assert model.market(jax.random.key(0)).d == 0
