@@ -1,0 +1,47 @@
+"""What a GPU needs of the program, read from its lowered text."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxprice as jp
+from jaxprice.engine import kernel
+from jaxprice.engine.simulation import default_times, play_replication
+
+
+def callbacks(text):
+    return re.findall(r"custom_call @\w*callback|stablehlo\.(?:infeed|outfeed|send|recv)", text)
+
+
+def rough_products(text):
+    products = [line for line in text.splitlines() if re.search(r"stablehlo\.(dot|convolution)", line)]
+    return [line for line in products if "f32" in line and line.count("HIGHEST") != 2]
+
+
+def test_the_checks_can_fail():
+    def careless(x):
+        jax.debug.print("{}", x)
+        return x.T @ x
+
+    text = jax.jit(careless).lower(jnp.ones((3, 2))).as_text()
+    assert callbacks(text) and rough_products(text)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name == "lpsp" else pytest.param(name, marks=pytest.mark.slow) for name in jp.policies.names()],
+)
+def test_no_host_callback_and_every_product_at_the_highest_precision(name):
+    layout = kernel.Layout((jax.local_devices()[0],), groups=1, width=2)
+    policy, market = jp.policies.get(name), jp.markets.get("smooth")
+    arguments = policy, market, None, 5000, np.uint32(0), default_times(5000), True
+    program = kernel.chunk_program.lower(
+        play_replication, layout, arguments, *kernel.arrange(layout, np.arange(2))
+    )
+    text = program.as_text()
+    assert not callbacks(text)
+    assert not rough_products(text)
+    assert name != "lpsp" or "HIGHEST" in text

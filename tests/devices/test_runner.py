@@ -1,0 +1,82 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxprice as jp
+from jaxprice.engine import distributed, memory
+from jaxprice.engine.runner import Runner, Workload, map_in_threads
+
+
+def square(index):
+    return index * index
+
+
+def greedy(widest):
+    """A function that asks XLA for a petabyte when it is vmapped over more than `widest` replications."""
+
+    def flood(values):
+        huge = jax.lax.broadcasted_iota(jnp.int32, (2**16, 2**16, 2**16), 0) + values.max()
+        return values + jax.lax.fori_loop(0, values.max() + 2, lambda _, x: jnp.flip(x) + 1, huge)[0, 0, 0]
+
+    function = jax.custom_batching.custom_vmap(square if widest else flood)
+    function.def_vmap(lambda size, _, values: ((flood if size > widest else square)(values), True))
+    return lambda index: function(index)
+
+
+def collect(runner, function, count):
+    parts = list(runner.chunks(function, (), np.arange(count, dtype=np.int32)))
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def test_the_chunk_halves_until_it_fits():
+    runner = Runner(Workload(10, 1000, sequential=True), 21, chunk=8)
+    indices, squares = collect(runner, greedy(2), 21)
+    assert (runner.layout.width, runner.chunk) == (2, 2)
+    np.testing.assert_array_equal([indices, squares], [np.arange(21), np.arange(21) ** 2])
+
+
+def test_one_replication_that_cannot_fit_is_an_input_error():
+    with pytest.raises(jp.InputError, match="does not fit in memory"):
+        collect(Runner(Workload(10**6, 1000, sequential=False), 3), greedy(0), 3)
+
+
+def test_other_errors_pass_through():
+    with pytest.raises(ValueError, match="invalid literal"):
+        collect(Runner(Workload(10, 1000, sequential=False), 3), lambda index: int("x"), 3)
+
+
+def test_the_chunk_follows_free_memory(monkeypatch):
+    peaks = []
+    for free in (10**7, 10**8):
+        monkeypatch.setattr(memory, "free_host_bytes", lambda free=free: free)
+        peaks.append(Runner(Workload(10, 10**6, sequential=True), 10_000).peak_bytes)
+        assert free / 8 < peaks[-1] <= free / 2
+
+
+def test_a_slurm_jobs_memory_limit_counts(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "10")
+    assert memory.free_host_bytes() == 10 * 2**20
+
+
+def test_threads_inherit_jax_settings():
+    def settings(_):
+        return jax.config.jax_enable_x64, jax.config.jax_numpy_rank_promotion
+
+    with jax.enable_x64(True), jax.numpy_rank_promotion("warn"):
+        assert set(map_in_threads(settings, range(4), 2)) == {(True, "warn")}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"SLURM_GPUS_PER_TASK": "1", "CUDA_VISIBLE_DEVICES": "0"}, []),
+        ({"CUDA_VISIBLE_DEVICES": "3"}, [0]),  # bound in some other way
+        ({"CUDA_VISIBLE_DEVICES": "0,1,2,3"}, [1, 3]),
+        ({"CUDA_VISIBLE_DEVICES": "0,1,2,3", "SLURM_NODEID": "3"}, []),  # alone on its node
+        ({"CUDA_VISIBLE_DEVICES": "0,1", "JAX_LOCAL_DEVICE_IDS": "0"}, None),
+    ],
+)
+def test_a_task_takes_gpus_that_it_can_see(variables, expected):
+    second_task = {"SLURM_STEP_TASKS_PER_NODE": "2(x3),1", "SLURM_NODEID": "2", "SLURM_LOCALID": "1"}
+    assert distributed.gpus_of_task(second_task | variables) == expected

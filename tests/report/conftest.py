@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import jaxprice as jp
+from jaxprice.study import chunks
+from jaxprice.study.store import Store
+
+
+@pytest.fixture
+def made_up(tmp_path):
+    """Results whose regret is known: (1 + replication) * scale * sqrt(t), with the policy's own scale."""
+
+    def make(labels=("first", "second"), markets="kinked", horizons=(100, 400), failed=()):
+        policies = [{"name": "lpsp", "label": label, "C1": scale} for scale, label in enumerate(labels, 1)]
+        study, store = jp.Study(markets, policies, horizons, seeds=5), Store(tmp_path)
+        store.begin({"seed": 0, "dtype": "float32"}, study.tasks, redo=False)
+        rows = np.arange(5, dtype=np.int32)
+        for task in study.tasks:
+            times = np.array([1, 10, task.cell.horizon], np.int32)
+            regret = (1 + rows[:, None]) * float(task.policy.C1) * np.sqrt(times)
+            if task.cell.policy == labels[0]:
+                regret[list(failed), 1:] = np.nan
+            ends = np.tile(times, (5, 1))
+            found = {"clipped": rows, "stage_end": ends, "width": 1 / ends, "coverage": np.ones((5, 3))}
+            result = jp.Result(None, None, 0, 0, rows, times, regret, regret, regret[:, -1], found)
+            chunks.write(
+                store.cell_folder(task.cell), chunks.from_result(result, 2.0, {"versions": {}, "device": ""})
+            )
+        return jp.load_results(tmp_path)
+
+    return make
