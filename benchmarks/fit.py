@@ -4,6 +4,7 @@
     python -m benchmarks.fit size [--rows 1000000] [--features 10]
 
 Prices follow the features in every log. Log i of a noise law is drawn from NumPy's seed `--seed` + i.
+The band is scored where true demand is between 0.02 and 0.98, and log-loss on the first ten logs.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.stats
 
 import jaxprice as jp
 from jaxprice.core.statistics import estimate
@@ -25,6 +27,13 @@ from jaxprice.logs import FitWarning
 NOISES = {
     "two-peaked": lambda rng, n: rng.normal(np.where(rng.random(n) < 0.55, -0.6, 0.8), 0.15),
     "skewed": lambda rng, n: rng.exponential(0.5, n) - 0.5,
+}
+
+SURVIVAL = {
+    "two-peaked": lambda z: (
+        0.55 * scipy.stats.norm.sf(z, -0.6, 0.15) + 0.45 * scipy.stats.norm.sf(z, 0.8, 0.15)
+    ),
+    "skewed": lambda z: scipy.stats.expon.sf(z, -0.5, 0.5),
 }
 
 
@@ -39,23 +48,26 @@ def simulate_log(noise, rows, d, seed):
 
 
 def accuracy(options):
-    print("| noise | coverage of each theta | error / standard error, sd | log-loss | logit's | gain (95%) |")
-    print("|---|---|---|---|---|---|")
+    print("| noise | each theta's coverage | the band's | log-loss | logit's | gain (95%) | fits that warn |")
+    print("|---|---|---|---|---|---|---|")
     for noise in NOISES:
-        scores, losses, warned = [], [], 0
+        scores, in_band, losses, warned = [], [], [], 0
         for index in range(options.replications):
             *log, theta = simulate_log(noise, options.rows, 3, options.seed + index)
             with warnings.catch_warnings(action="ignore", category=FitWarning):
                 model = jp.fit(*log, method=options.method)
             scores.append((model.theta - theta) / model.theta_se)
+            curve = model.curve()
+            truth = SURVIVAL[noise](curve.price - 3 - log[0].mean(axis=0) @ theta)
+            in_band.append(((curve.low <= truth) & (truth <= curve.high))[abs(truth - 0.5) < 0.48].mean())
             warned += bool(model.warnings)
             if index < 10:
                 losses.append(model.log_loss[:2])
         coverage = ", ".join(f"{share:.1%}" for share in np.mean(np.abs(scores) < 1.96, axis=0))
         (ours, logit), gain = np.mean(losses, axis=0), estimate(np.diff(losses)[:, 0])
         print(
-            f"| {noise} | {coverage} | {np.std(scores):.2f} | {ours:.4f} | {logit:.4f} | "
-            f"{gain.mean:.4f} ({gain.low:.4f} to {gain.high:.4f}) | {warned} warned",
+            f"| {noise} | {coverage} | {np.mean(in_band):.1%} | {ours:.4f} | {logit:.4f} | "
+            f"{gain.mean:.4f} ({gain.low:.4f} to {gain.high:.4f}) | {warned} |",
             flush=True,
         )
 

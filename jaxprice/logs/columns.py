@@ -3,6 +3,7 @@
 import decimal
 import functools
 import numbers
+import re
 import reprlib
 import unicodedata
 from typing import Any
@@ -14,12 +15,13 @@ from jaxprice.core.errors import InputError
 from jaxprice.logs import spelling
 
 _NUMERIC = (numbers.Real, decimal.Decimal, np.bool_)
+_INVISIBLE = re.compile(r"[\x00\u200b\u200e\u200f\ufeff]|\x1b\[[\d;]*m")  # padding, direction marks, colours
 
 
 def _label(cell: Any) -> str:
     if isinstance(cell, _NUMERIC) and not isinstance(cell, bool | np.bool_):
         return f"{float(cell):.15g}"
-    return " ".join(unicodedata.normalize("NFC", str(cell)).split())
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", str(cell))).split())
 
 
 class Column:

@@ -30,7 +30,10 @@ def fit(
     beta: the smoothness that "local-polynomial" assumes, above 1 and at most 8; 3 by default.
     """
     estimator = choose_method(method, beta)
-    if any((values is None) != isinstance(contexts, PriceLog) for values in (prices, sales)):
+    if any(
+        isinstance(values, str) or (values is None) != isinstance(contexts, PriceLog)
+        for values in (prices, sales)
+    ):
         raise InputError("call fit(contexts, prices, sales), or fit(jp.read_log(source, price, sale))")
     log = contexts if isinstance(contexts, PriceLog) else log_from_arrays(contexts, prices, sales)
     rows, d = log.contexts.shape

@@ -168,7 +168,9 @@ class Model:
         if isinstance(contexts, pd.DataFrame | dict):
             rows = code(self.log.coding, contexts)
         else:
-            rows = np.atleast_2d(checks.array("contexts", contexts, 1 if np.ndim(contexts) == 1 else 2))
+            rows = checks.array("contexts", contexts, 1 if np.ndim(contexts) == 1 else 2)
+            if rows.ndim == 1:  # one customer, unless there is only one feature
+                rows = rows[:, None] if len(self.theta) == 1 else rows[None]
         if rows.shape[1] != len(self.theta):
             raise InputError(f"contexts must have shape (n, {len(self.theta)}), got {np.shape(contexts)}")
         return (rows - self._mean) @ self.theta

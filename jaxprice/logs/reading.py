@@ -16,6 +16,7 @@ from jaxprice.logs.columns import Column
 from jaxprice.logs.tables import Table, read_table
 
 _NOT_A_SALE = "is not yes or no, true or false, 1 or 0"
+_COMMON = 10  # beside a level with this many rows, one with a single row looks like a slip
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -199,4 +200,13 @@ def _text_feature(column: Column, rows: np.ndarray, notes: list[str]) -> Feature
             notes.append(f"column {column.name!r}: {others[0]!r} was read as {spellings[0]!r}")
         if folded == "na":
             notes.append(f"column {column.name!r}: {spellings[0]!r} was read as a level, not a missing value")
-    return Feature(column.name, tuple(spellings[0] for spellings in levels.values()))
+    names = tuple(spellings[0] for spellings in levels.values())
+    positions = column.level_numbers(rows, names)
+    counts = np.bincount(positions)
+    if counts.max() >= _COMMON:
+        for row in np.flatnonzero(counts[positions] == 1):
+            notes.append(
+                f"column {column.name!r}, row {column.cells.index[rows][row]}: no other row has "
+                f"{names[positions[row]]!r}; if it is a slip, correct it"
+            )
+    return Feature(column.name, names)

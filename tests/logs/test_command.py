@@ -64,7 +64,7 @@ def test_bad_options_get_one_line(jaxprice, offers, tmp_path, options, message):
 def test_a_saved_market_runs_by_name_and_from_a_study_file(jaxprice, offers, tmp_path):
     jaxprice("fit", offers, "--price", "price", "--sale", "sold", "--out", "shop.json")
     (tmp_path / "study.toml").write_text(
-        'markets = ["shop.json"]\npolicies = ["uniform"]\nhorizons = [200]\nseeds = 4\n'
+        'market = "shop.json"\npolicy = "uniform"\nhorizon = 200\nseeds = 4\n'
     )
     named = ["--market", "shop.json", "--policy", "uniform", "--horizon", 200, "--seeds", 4]
     expected = jp.simulate(jp.policies.get("uniform"), jp.load_market("shop.json"), 200, 4).final.mean()

@@ -123,6 +123,12 @@ def test_none_and_na_are_levels_of_a_text_column(read):
     assert "'NA' was read as a level" in log.notes[0]
 
 
+def test_a_stray_level_is_pointed_out_and_invisible_characters_make_none(read):
+    log = read("city,price,sold\n" + "Bern,1,1\n" * 10 + "Bern\0,1,0\n\u200bBern,1,0\n**Bern**,1,0\n")
+    assert log.coding[0].levels == ("**Bern**", "Bern")
+    assert log.notes == ("column 'city', row 14: no other row has '**Bern**'; if it is a slip, correct it",)
+
+
 def test_default_features_skip_a_saved_index_and_empty_columns(read):
     log = read(FRAME.assign(remark="").to_csv())
     assert_clean(log)
