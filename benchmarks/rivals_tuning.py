@@ -14,25 +14,22 @@ import jaxprice as jp
 # The parameters that matter most. A tuple is the ends of a log scale, for an array-valued parameter; a
 # list holds the values of a static one, each of which is compiled.
 RANGES = {
-    "piloted-ucb": {"alpha": (0.025, 1.6), "forced": (0.0125, 0.8), "pilot": [0.5, 1.5, 4.5]},
-    "fan": {"bandwidth": (0.0625, 4.0), "explore": [0.25, 0.5, 1.0]},
-    "vape": {"tolerance": (1.0, 16.0), "step": (0.0375, 0.6), "width": (0.0125, 0.8)},
-    "exucb": {"bonus": (1e-5, 0.04), "cells": (1.0, 16.0), "explore": [1.0, 2.0, 4.0]},
-    "dip": {"bonus": (1e-5, 0.04), "cells": (1.0, 16.0), "radius": (0.0625, 4.0)},
+    "piloted-ucb": {"alpha": (0.025, 1.6), "forced": (0.0125, 0.8), "pilot": [0.75, 1.5, 3.0]},
+    "fan": {"bandwidth": (0.1, 2.5), "explore": [0.125, 0.25, 0.5]},
+    "vape": {"tolerance": (1.0, 16.0), "step": (0.015, 0.24), "width": (0.006, 0.1)},
+    "exucb": {"bonus": (4e-5, 0.01), "cells": (2.5, 16.0), "explore": [0.7, 1.4, 2.8]},
+    "dip": {"bonus": (2e-5, 0.0025), "cells": (4.0, 20.0), "first": [32, 64, 128]},
     "antitonic": {"trim": (0.003, 0.2), "explore": [0.15, 0.3, 0.6]},
-    "ilpr": {"bandwidth": (0.125, 8.0), "smoothing": (0.003, 0.2), "pilot": [2.0, 4.0, 8.0]},
-    "rmlp": {"ridge": (1.0, 4096.0), "floor": (1e-5, 0.04), "first": [4, 16]},
+    "ilpr": {"bandwidth": (0.125, 8.0), "pilot": [2.0, 4.0, 8.0]},
+    "rmlp": {"ridge": (4.0, 4096.0), "floor": (1e-5, 0.01), "first": [2, 4, 8]},
 }
 # Searched for the defaults alone.
 FURTHER = {
-    "piloted-ucb": {"bins": [0.5, 1.0, 2.0]},
+    "piloted-ucb": {"bins": [1.0, 2.0, 4.0]},
     "fan": {"first": [200, 2048]},
-    "vape": {"lipschitz": [0.0, 0.1, 1.0]},
+    "vape": {"lipschitz": [0.1, 0.0]},
     "exucb": {"first": [512, 2048]},
-    "dip": {"first": [128, 512]},
     "antitonic": {"first": [100, 2048]},
-    "ilpr": {"margin": [0.0, 0.25, 1.0]},
-    "rmlp": {},
 }
 MARKETS = ("smooth", "fan", "logistic", "kinked", "heavy", "bimodal")
 HORIZON, SEEDS, SEED, STEPS = 20_000, 16, 1000, 7
@@ -62,7 +59,7 @@ def steps(span):
 
 
 def tune(name):
-    grids = {parameter: steps(span) for parameter, span in (RANGES[name] | FURTHER[name]).items()}
+    grids = {parameter: steps(span) for parameter, span in (RANGES[name] | FURTHER.get(name, {})).items()}
     markets = tuning_markets(name)
 
     def options(places):

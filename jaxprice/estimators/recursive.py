@@ -1,4 +1,4 @@
-"""Estimates that take one observation at a time and stay sound in float32 for millions of them."""
+"""Estimates that take one observation at a time and keep their digits in float32."""
 
 from typing import NamedTuple, Self
 
@@ -26,6 +26,7 @@ class RecursiveFit(NamedTuple):
     """Ridge regressions by rank-one updates; trailing axes hold separate regressions.
 
     `root` @ `root`' is the inverse Gram matrix. Updating the root (Potter) keeps that matrix positive.
+    Only the coefficients are compensated for rounding: in float32, `norm` can drift by a few percent.
     """
 
     coefficients: Tally  # (k, ...)

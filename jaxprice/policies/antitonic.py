@@ -41,9 +41,9 @@ class Antitonic(Policy):
     phase is charged regret, which the authors' script leaves out.
     """
 
-    explore: float = setting(0.5, above=0)
-    first: int = setting(100)
-    trim: Constant = constant(0.01, above=0, at_most=0.25)
+    explore: float = setting(0.3, above=0)
+    first: int = setting(2048)
+    trim: Constant = constant(0.049, above=0, at_most=0.25)
     noise: Any = None
 
     told: ClassVar[tuple[str, ...]] = ("noise",)

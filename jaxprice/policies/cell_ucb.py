@@ -31,10 +31,10 @@ class CellUCB(RoundPolicy):
     b = bonus * max(1, (sqrt(ridge J) + sqrt(2 log n + J log(1 + (t - 1) / (ridge J))))^2).
     """
 
-    cells: Constant = constant(5.0, above=0)
-    bonus: Constant = constant(0.002, at_least=0)
+    cells: Constant = constant(6.3, above=0)
+    bonus: Constant = constant(6.3e-4, at_least=0)
     ridge: Constant = constant(0.1, above=0)
-    max_cells: int = setting(64, at_least=2)
+    max_cells: int = setting(96, at_least=2)
 
     def init(self, problem: Problem) -> CellState:
         return self.restart(jnp.array(True), Index.flat(problem.d), jnp.ones(()))

@@ -34,7 +34,9 @@ class DIP(CellUCB):
     whitened contexts; and a fit in which sales do not fall with the price leaves theta as it was.
     """
 
-    first: int = setting(128)
+    cells: Constant = constant(8.9, above=0)
+    bonus: Constant = constant(2.2e-4, at_least=0)
+    first: int = setting(64)
     radius: Constant = constant(1.0, above=0)
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {

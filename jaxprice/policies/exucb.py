@@ -26,8 +26,8 @@ class ExUCB(CellUCB):
     contexts allow, not a known range; and the last episode explores for its length as cut at the horizon.
     """
 
-    explore: float = setting(2.0, above=0)
-    first: int = setting(512)
+    explore: float = setting(1.4, above=0)
+    first: int = setting(2048)
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "published": {

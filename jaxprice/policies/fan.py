@@ -42,9 +42,9 @@ class Fan(Policy):
     """
 
     beta: float = setting(2.0, at_least=1)
-    explore: float = setting(0.5, above=0)
-    first: int = setting(200)
-    bandwidth: Constant = constant(0.5, above=0)
+    explore: float = setting(0.25, above=0)
+    first: int = setting(2048)
+    bandwidth: Constant = constant(0.85, above=0)
     order: int | None = setting(None, int)
     intercept: Constant = constant(None)
     window: Any = residual_range("window")

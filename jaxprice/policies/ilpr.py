@@ -17,6 +17,7 @@ from jaxprice.policies.index import Index, Offsets, fit_index, residual_range
 
 _POINTS = 301
 _LEAST_DENSITY = 1e-3
+_MARGIN = 0.25  # of a window found from the data, in bandwidths
 _OUTER_SLOPE = 0.5  # of phi outside its window
 
 
@@ -38,8 +39,8 @@ class ILPR(Policy):
     greedy prices explore. It is told nothing, unless given what its authors' code knows, all in money:
     the `intercept`, a `support` outside which sales are ignored, and the `window`.
 
-    Departures: without a window it takes the residuals that maximise p g_hat for some customer, widened by
-    `margin` bandwidths, and keeps w inside; the pilot grows with d; and the pilot's true error, of which
+    Departures: without a window it takes the residuals that maximise p g_hat for some customer, widens them
+    a little, and keeps w inside; the pilot grows with d; and the pilot's true error, of which
     the authors add a hundredth to the smoothing width, is not used.
 
     smoothing: phi's bandwidth over p_max * n^(-(beta - 1) / (2 beta + 1)) * sqrt(log T).
@@ -49,9 +50,8 @@ class ILPR(Policy):
     pilot: float = setting(4.0, above=0)
     first: int = setting(100)
     degree: int = setting(2, at_most=5)
-    bandwidth: Constant = constant(0.5, above=0)
+    bandwidth: Constant = constant(1.0, above=0)
     smoothing: Constant = constant(0.025, above=0)
-    margin: Constant = constant(0.25, at_least=0)
     intercept: Constant = constant(None)
     support: Any = residual_range("support")
     window: Any = residual_range("window")
@@ -98,7 +98,7 @@ class ILPR(Policy):
 
         if self.window is None:
             best = Offsets.greedy(nodes, grid, demand).residuals
-            low, high = best.min() - self.margin * bandwidth, best.max() + self.margin * bandwidth
+            low, high = best.min() - _MARGIN * bandwidth, best.max() + _MARGIN * bandwidth
             residuals = jnp.clip(_invert(grid, phi, low, high, -nodes), low, high)
         else:
             low, high = self.window / problem.p_max

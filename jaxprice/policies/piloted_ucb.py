@@ -40,9 +40,9 @@ class PilotedUCB(RoundPolicy):
     """
 
     beta: float = setting(2.0, at_least=1, at_most=8)
-    pilot: float = setting(1.0, above=0)
-    bins: float = setting(1.0, above=0)
-    alpha: Constant = constant(0.1, at_least=0)
+    pilot: float = setting(1.5, above=0)
+    bins: float = setting(2.0, above=0)
+    alpha: Constant = constant(0.2, at_least=0)
     forced: Constant = constant(0.1, at_least=0)
     candidates: int = setting(96)
 

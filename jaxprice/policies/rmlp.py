@@ -42,9 +42,9 @@ class RMLP(Policy):
     l1: if given, those coefficients bear an l1 penalty of l1 * sqrt(n log(d + 1)) after n rounds.
     """
 
-    first: int = setting(8)
-    ridge: Constant = constant(30.0, above=0)
-    floor: Constant = constant(0.003, at_least=1e-6, at_most=0.25)
+    first: int = setting(2)
+    ridge: Constant = constant(130.0, above=0)
+    floor: Constant = constant(3.2e-4, at_least=1e-6, at_most=0.25)
     l1: Constant = constant(None, at_least=0)
     noise: Any = None
 

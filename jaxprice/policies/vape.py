@@ -39,10 +39,10 @@ class VAPE(RoundPolicy):
     """
 
     tolerance: Constant = constant(4.0, above=0)
-    step: Constant = constant(0.1, above=0)
-    width: Constant = constant(0.05, at_least=0)
+    step: Constant = constant(0.06, above=0)
+    width: Constant = constant(0.024, at_least=0)
     lipschitz: Constant = constant(0.0, at_least=0)
-    max_steps: int = setting(48)
+    max_steps: int = setting(64)
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "published": {"tolerance": 1, "step": 1, "width": 1, "lipschitz": 1}
