@@ -72,7 +72,7 @@ def _show_results(results: "Results", folder: Path, as_json: bool) -> None:
         terminal.note(f"warning: {failed:,} replications went non-finite and are left out of the means")
     if clipped := sum(row["clipped"] for row in rows):
         terminal.note(f"warning: {clipped:,} prices fell outside [0, p_max] and were clipped")
-    plots = [] if results.missing else figures.save(results, folder, "regret", ["png"])
+    plots = [] if results.missing else figures.save(results, folder, "regret", ["png"], most=1)
     if as_json:
         terminal.print_json(
             {"cells": rows, "complete": not results.missing, "folder": folder, "plots": plots}

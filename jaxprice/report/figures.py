@@ -1,9 +1,10 @@
 """A study's figures: a panel for each market, and a line with its 95% band for each policy."""
 
+import itertools
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,6 +17,7 @@ from jaxprice.study import Results
 from jaxprice.study.cells import Cell
 
 _PANELS_A_PAGE = 9
+_LINES_A_PANEL = 28  # as many as there are styles of line
 Series = tuple[np.ndarray, Estimate] | None
 
 
@@ -62,22 +64,36 @@ def pages(results: Results, name: str) -> Iterator[Figure]:
             series = _clear_of_zero(series)
         if series is not None:
             lines.setdefault(market, {})[labels[cells[-1]]] = series
-    markets = list(lines)
-    for first in range(0, len(markets), _PANELS_A_PAGE):
-        shown, styles = markets[first : first + _PANELS_A_PAGE], {}
+    contents = [
+        (market, list(drawn.items())[first : first + _LINES_A_PANEL])
+        for market, drawn in lines.items()
+        for first in range(0, len(drawn), _LINES_A_PANEL)
+    ]
+    for shown in _paginate(contents):
+        styles = {}
         with style.paper_style():
             figure, panels = style.panels(len(shown))
-            for axes, market in zip(panels, shown, strict=True):
+            for axes, (market, drawn) in zip(panels, shown, strict=True):
                 axes.set(
                     xlabel=kind.x_label, ylabel=kind.y_label, xscale=kind.scales[0], yscale=kind.scales[1]
                 )
-                for label, (x, found) in lines[market].items():
+                for label, (x, found) in drawn:
                     styles[label] = style.line_style(numbers[label]) | {"marker": kind.marker}
                     dot = {"marker": "o"} if len(x) == 1 else {}
                     style.band(axes, x, found.mean, found.low, found.high, **styles[label] | dot)
                 axes.set_title(textwrap.fill(_title(results, market), 44), parse_math=False)
             style.legend(figure, styles)
         yield figure
+
+
+def _paginate(contents: list[tuple[str, Any]]) -> list[list[tuple[str, Any]]]:
+    """A market with too many policies for one panel goes on in the next page, where styles may repeat."""
+    found: list[list[tuple[str, Any]]] = []
+    for market, drawn in contents:
+        if not found or len(found[-1]) == _PANELS_A_PAGE or market == found[-1][-1][0]:
+            found.append([])
+        found[-1].append((market, drawn))
+    return found
 
 
 def _clear_of_zero(series: tuple[np.ndarray, Estimate]) -> Series:
@@ -97,10 +113,16 @@ def _title(results: Results, market: str) -> str:
     return f"{market} ({seeds} seed{'s' * (counts != [1])})"
 
 
-def save(results: Results, folder: Path, name: str, formats: Sequence[str] = ("png", "pdf")) -> list[Path]:
-    """Write the figure `name` into `folder`; later pages are `name`-2 and so on."""
+def save(
+    results: Results,
+    folder: Path,
+    name: str,
+    formats: Sequence[str] = ("png", "pdf"),
+    most: int | None = None,
+) -> list[Path]:
+    """Write at `most` that many pages of the figure `name` into `folder`: `name`, `name`-2 and so on."""
     return [
         path
-        for page, figure in enumerate(pages(results, name), 1)
+        for page, figure in enumerate(itertools.islice(pages(results, name), most), 1)
         for path in style.save_figure(figure, folder / (name if page == 1 else f"{name}-{page}"), formats)
     ]

@@ -13,6 +13,7 @@ from jaxprice.study import Results
 from jaxprice.study.cells import Cell
 
 Row = dict[str, Any]
+_MOST_POLICIES_PAIRED = 40
 
 
 def group(cells: Iterable[Cell], *keys: str) -> dict[tuple[Any, ...], list[Cell]]:
@@ -49,15 +50,15 @@ def summarise(results: Results) -> list[Row]:
 
 
 def differences(results: Results, baseline: str | None = None) -> list[Row]:
-    """Final regret of `policy` minus that of `baseline` on the same customers; every pair by default."""
+    """Final regret of `policy` minus that of `baseline` on the same customers.
+
+    By default every pair is compared, or, among more than 40 policies, each with the first.
+    """
     if baseline is not None:
         require_known("baseline", baseline, dict.fromkeys(cell.policy for cell in results.cells))
     rows = []
     for cells in _by_market_then_horizon(results):
-        pairs = itertools.combinations(cells, 2) if baseline is None else itertools.permutations(cells, 2)
-        for base, cell in pairs:
-            if baseline not in (None, base.policy):
-                continue
+        for base, cell in _pairs(cells, baseline):
             own, other = results.final(cell), results.final(base)
             row: Row = {"market": cell.market, "policy": cell.policy, "baseline": base.policy}
             row |= {"horizon": cell.horizon, "seeds": int(np.isfinite(own - other).sum())}
@@ -81,6 +82,13 @@ def exponents(results: Results) -> list[Row]:
             }
             rows.append(row | {"informed": cells[0].informed})
     return rows
+
+
+def _pairs(cells: list[Cell], baseline: str | None) -> Iterable[tuple[Cell, Cell]]:
+    if baseline is None and len(cells) <= _MOST_POLICIES_PAIRED:
+        return itertools.combinations(cells, 2)
+    bases = cells[:1] if baseline is None else [cell for cell in cells if cell.policy == baseline]
+    return [(base, cell) for base in bases for cell in cells if cell is not base]
 
 
 def _by_market_then_horizon(results: Results) -> list[list[Cell]]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -33,9 +34,14 @@ def as_list(name: str, value: Any) -> list[Any]:
 
 
 def text(name: str, value: Any) -> str:
-    if not (isinstance(value, str) and value.strip() and value.isprintable()):
+    if not (isinstance(value, str) and value.strip()) or "Cc" in map(unicodedata.category, value):
         raise InputError(f"{name} must be one line of text, got {value!r}")
     return value.strip()
+
+
+def _label(name: str, value: Any) -> str:
+    """Labels that look alike are alike, however their accents and spaces were typed."""
+    return " ".join(unicodedata.normalize("NFC", text(name, value)).split())
 
 
 def slug(name: str) -> str:
@@ -51,10 +57,10 @@ class Entry:
         if "name" not in table:
             raise InputError(f"a {kind} needs the key 'name', but has only {list(table)}")
         self.kind, self.source = kind, table.pop("name")
-        self.label = text(f"a {kind}'s label", table.pop("label")) if "label" in table else None
+        self.label = _label(f"a {kind}'s label", table.pop("label")) if "label" in table else None
         self.markets = None
         if kind == "policy" and "markets" in table:
-            self.markets = tuple(text("markets", name) for name in as_list("markets", table.pop("markets")))
+            self.markets = tuple(_label("markets", name) for name in as_list("markets", table.pop("markets")))
         if isinstance(self.source, str):
             self.source, inline = specs.parse(text(f"a {kind}'s name", self.source))
             if twice := sorted(inline.keys() & table.keys()):

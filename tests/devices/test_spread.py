@@ -47,6 +47,20 @@ def assert_same_customers(folder, seeds):
     np.testing.assert_allclose(jp.load_results(folder).cell().regret, reference(seeds), rtol=1e-4, atol=1e-5)
 
 
+class OneAtATime(jp.RoundPolicy):
+    def price(self, problem, state, context, uniform):
+        return uniform * problem.p_max
+
+
+def test_customers_are_the_same_under_vmap_and_for_another_policy():
+    market = jp.markets.get("kinked")
+    together = jp.simulate(jp.policies.get("uniform"), market, 200, 23)
+    for chunk in (1, 8):
+        in_turn = jp.simulate(OneAtATime(), market, 200, [22, 3, 7, 11, 0], chunk=chunk)
+        np.testing.assert_allclose(in_turn.final, together.final[in_turn.replications], rtol=1e-4)
+        np.testing.assert_allclose(in_turn.revenue, together.revenue[in_turn.replications], rtol=1e-4)
+
+
 def test_four_devices(tmp_path):
     _, err = finish(
         start(tmp_path, *JAXPRICE, "run", *arguments("out", 23), "--chunk", 10, JAX_NUM_CPU_DEVICES="4")

@@ -82,3 +82,9 @@ def test_many_markets_go_on_to_a_second_page(made_up):
     results = made_up(["only"], {"name": "kinked", "d": range(10)}, 100)
     assert [len(figure.axes) for figure in figures.pages(results, "regret")] == [9, 1]
     assert not list(figures.pages(results, "horizons"))
+
+
+def test_a_large_grid_is_compared_with_its_first_policy(made_up):
+    results = made_up([f"policy {number}" for number in range(41)], horizons=100)
+    assert [row["baseline"] for row in differences(results)] == ["policy 0"] * 40
+    assert [len(figure.axes[0].lines) for figure in figures.pages(results, "regret")] == [28, 13]

@@ -1,11 +1,14 @@
 """Study files, `name:key=value` texts and grids. Nothing here compiles a simulation."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jaxprice as jp
+from jaxprice.core.encoding import encode
+from jaxprice.logs.market import FittedMarket
 from jaxprice.study import specs
 from tests.study.support import ROOT
 
@@ -85,6 +88,20 @@ def test_a_bad_file_is_refused_in_one_line_that_names_the_key(tmp_path, old, new
     with pytest.raises(jp.InputError, match=message) as raised:
         _ = load(tmp_path, CLEAN.replace(old, new)).cells
     assert "\n" not in str(raised.value)
+
+
+def test_labels_that_look_alike_are_alike():
+    typed = [{"name": "uniform", "label": label} for label in ("caf\u00e9 1", "cafe\u0301\u00a01")]
+    assert [cell.policy for cell in jp.Study("smooth", typed, 10).cells] == ["caf\u00e9 1"]
+
+
+def test_saved_policies_and_markets_are_found_beside_the_study(tmp_path):
+    stored = {"format": "jaxprice-policy", "version": 1, "policy": encode(jp.LPSP(beta=3, C1=0.25))}
+    (tmp_path / "tuned.json").write_text(json.dumps(stored))
+    laws = {"contexts": jp.contexts.Empirical([[0.0], [1.0]]), "noise": jp.noise.Gaussian(0.3)}
+    FittedMarket([0.5], p_max=3.0, coding=[("size", None)], **laws).save(tmp_path / "shop.json")
+    (task,) = load(tmp_path, 'market = "shop.json"\npolicy = "tuned.json:beta=4"\nhorizon = 10').tasks
+    assert (task.policy.beta, task.policy.C1, task.market.p_max) == (4, 0.25, 3)
 
 
 def test_another_encoding_is_refused(tmp_path):

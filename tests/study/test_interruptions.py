@@ -27,7 +27,17 @@ SEEDS = 4000
 
 
 def launch(tmp_path, seeds=SEEDS):
-    return start(tmp_path, *JAXPRICE, "run", *arguments(tmp_path / "out", seeds), "--chunk", 4, "--json")
+    """A run with a compilation cache of its own, since a kill can leave half an entry."""
+    return start(
+        tmp_path,
+        *JAXPRICE,
+        "run",
+        *arguments(tmp_path / "out", seeds),
+        "--chunk",
+        4,
+        "--json",
+        JAX_COMPILATION_CACHE_DIR="",
+    )
 
 
 def interrupt(tmp_path, number, chunks, delay=0.0):
