@@ -1,4 +1,7 @@
-"""Cubic B-splines with even knots on [-REACH, REACH], continued as straight lines outside."""
+"""Cubic B-splines with even knots on [-REACH, REACH], continued as lines that level off outside.
+
+Everything beyond the knots is squeezed into a margin, so that no distant price has unbounded leverage.
+"""
 
 import functools
 
@@ -10,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from jaxprice.core.numerics import einsum, take
 
 REACH = 6.0
-_FARTHEST = 1e4  # in intervals; keeps the sixth powers of the normal equations inside float32
+_MARGIN = 12.0
 # Row a holds the coefficient of t^a in each of the four B-splines that are alive on an interval.
 _CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
@@ -25,7 +28,7 @@ def spacing(size: int) -> float:
 
 
 def centres(size: int) -> np.ndarray:
-    """Where each B-spline peaks; as coefficients, these give the function s itself."""
+    """Where each B-spline peaks; as coefficients, these give the function s itself between the knots."""
     return spacing(size) * (np.arange(size) - 1) - REACH
 
 
@@ -44,9 +47,14 @@ def polynomials(coefficients: Float[Array, " size"]) -> Float[Array, "pieces 4"]
     return einsum("iaj,j->ia", to_pieces(len(coefficients)), coefficients)
 
 
+def _squeeze(points: Array) -> Array:
+    return _MARGIN / (_MARGIN + jnp.maximum(jnp.abs(points) - REACH, 0))
+
+
 def locate(points: Float[Array, " n"], size: int) -> tuple[Int[Array, " n"], Float[Array, " n"]]:
     """Each point's piece, and its offset t in that piece, counted in intervals."""
-    position = jnp.clip((points + REACH) / spacing(size) + 1, -_FARTHEST, _FARTHEST)
+    drawn_in = jnp.clip(points, -REACH, REACH) + jnp.sign(points) * _MARGIN * (1 - _squeeze(points))
+    position = (drawn_in + REACH) / spacing(size) + 1
     piece = jnp.clip(jnp.floor(position), 0, size - 2)
     return piece.astype(jnp.int32), position - piece
 
@@ -56,7 +64,9 @@ def evaluate(pieces: Float[Array, "pieces 4"], points: Float[Array, " n"]) -> tu
     size = len(pieces) + 1
     piece, t = locate(points, size)
     a, b, c, d = take(pieces, piece).T
-    return a + t * (b + t * (c + t * d)), (b + t * (2 * c + 3 * t * d)) / spacing(size)
+    return a + t * (b + t * (c + t * d)), (b + t * (2 * c + 3 * t * d)) * _squeeze(points) ** 2 / spacing(
+        size
+    )
 
 
 def powers(t: Float[Array, " n"]) -> Float[Array, "n 4"]:

@@ -1,7 +1,7 @@
 """`fit_spline`: theta and the demand curve together, from a cold start on any log."""
 
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -13,7 +13,7 @@ from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import matmul
 from jaxprice.estimators.spline import basis
-from jaxprice.estimators.spline.newton import Curve, Prior, Step, advance, newton_step
+from jaxprice.estimators.spline.newton import Curve, Prior, Search, descend
 from jaxprice.estimators.whitening import Whitening, fit_whitening
 
 _VAGUE = 100.0  # a prior variance, in squared logits, that the data overrule at once
@@ -113,7 +113,7 @@ def fit_spline(log: Log, intervals: int = 32, iterations: int = 100, roughness: 
     The model is P(sale) = sigmoid(-s + spline(s)) with s = k (p - a - c'theta). Prices may depend on the
     features in any way, as long as they also vary given the features.
 
-    intervals: the spline's resolution, on s from -6 to 6. Beyond that its logit is a straight line.
+    intervals: the spline's resolution, on s from -6 to 6. Beyond that the logit is extrapolated.
     iterations: the most passes over the log.
     roughness: a first guess of the variance of the logit's second derivative; the data refine it.
     """
@@ -123,45 +123,26 @@ def fit_spline(log: Log, intervals: int = 32, iterations: int = 100, roughness: 
     return _fit(log, size, limit, jnp.asarray(checks.number("roughness", roughness, above=0), float))
 
 
-class _Search(NamedTuple):
-    curve: Curve
-    step: Step
-    share: Float[Array, ""]
-    passes: Int[Array, ""]
-    converged: Bool[Array, ""]
-
-
 @eqx.filter_jit
 def _fit(log: Log, size: int, limit: Array, roughness: Array) -> SplineFit:
     whitening, (price_mean, price_scale) = fit_whitening(log), _price_units(log)
-    prior = Prior(roughness, 1.0, 1.0, _VAGUE * max(log.d, 1), 1.0, _vague_ends)
+    prior = Prior(roughness, 1.0, _VAGUE * max(log.d, 1), 1.0, _vague_ends, regauge=1.0)
 
     def design(contexts: Array, prices: Array) -> Array:
         return _design(whitening, price_mean, price_scale, contexts, prices)
 
-    def iterate(search: _Search) -> _Search:
-        step = newton_step(log, design, search.curve, prior)
-        # A step that undoes most of the last one has overshot, so the next ones are shorter.
-        last = search.step
-        overshot = matmul(step.gradient, last.change) < -0.5 * matmul(last.gradient, last.change)
-        share = jnp.where(overshot, search.share / 2, jnp.minimum(1.25 * search.share, 1))
-        converged = (share * matmul(step.gradient, step.change) < _TOLERANCE) & (
-            share * jnp.abs(step.roughness / search.curve.roughness - 1) < _VARIANCE_TOLERANCE
-        )
-        return _Search(advance(search.curve, step, share), step, share, search.passes + 1, converged)
-
     start = Curve(jnp.zeros(log.d + 2), jnp.zeros(size), _STRAIGHT * roughness, jnp.asarray(prior.spread))
-    none, zero = jnp.zeros(log.d + 2 + size), jnp.zeros(())
-    no_step = Step(none, none, jnp.diag(none), zero, zero, start.bend, jnp.int32(0))
-    found = jax.lax.while_loop(
-        lambda search: (search.passes < limit) & ~search.converged,
-        iterate,
-        _Search(start, no_step, jnp.ones(()), jnp.int32(0), jnp.bool_(False)),
-    )
+    found = descend(log, design, start, prior, limit, _has_converged)
     root, anchor = found.step.root, found.step.anchor
     return SplineFit(
-        whitening, price_mean, price_scale, found.curve, root, anchor, found.passes, found.converged
+        whitening, price_mean, price_scale, found.curve, root, anchor, found.passes, found.settled
     )
+
+
+def _has_converged(before: Curve, search: Search) -> Array:
+    length = matmul(search.step.gradient, search.step.change)
+    rougher = jnp.abs(search.curve.roughness / before.roughness - 1)
+    return search.share * jnp.maximum(length / _TOLERANCE, rougher / _VARIANCE_TOLERANCE) < 1
 
 
 def _design(whitening: Whitening, mean: Array, scale: Array, contexts: Array, prices: Array) -> Array:

@@ -1,4 +1,4 @@
-"""One penalised Gauss-Newton step for the model P(sale) = sigmoid(-s + bend(s)), with s = line'x.
+"""Penalised Gauss-Newton steps for the model P(sale) = sigmoid(-s + bend(s)), with s = line'x.
 
 Here x = (1, price, features), all standardised, and `bend` is a spline. A shift or a stretch of s can
 be undone by the bend, so the bend is held to no level and no tilt where the data are. The line then
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import einsum, matmul
@@ -19,10 +19,15 @@ from jaxprice.estimators.spline import basis
 
 Design = Callable[[Float[Array, "n d"], Float[Array, " n"]], Float[Array, "n d+2"]]
 
+_BEND_LENGTH = 1.25  # the correlation length of the bend's second derivative
+_PULL = 0.12  # draws the curve's slope back to -1 where there are no data
+_SURPRISE_WEIGHT = 0.03  # the least curvature of an outcome thought impossible, which bounds its pull
+_ROUGHEST = 100.0  # past this the knots, not the penalty, limit the curve
 _GAUGE_WEIGHT = 10.0  # of the bend's level and tilt, relative to the data's information on them
 _RISE_WEIGHT = 30.0  # of the squared slope, wherever the curve rises
 _JITTER = 8  # rounding errors of the diagonal that are added to it
 _LONGEST_BEND_STEP = 3.0  # in logits
+_FREE_PASSES = 20
 
 
 class Curve(NamedTuple):
@@ -42,18 +47,18 @@ class Curve(NamedTuple):
 class Prior(NamedTuple):
     """What is believed before the data.
 
-    The bend's second derivative is a stationary process with correlation length `length` and a variance
-    near `roughness`; the features' part of s has a variance near `spread`. Each variance counts for its
-    `weight` in degrees of freedom against the data's. `ends` is the gradient and the curvature (2,) of
-    the log prior of the line's first two entries, the constant and the price's.
+    The bend's second derivative has a variance near `roughness`, and the features' part of s one near
+    `spread`. Each guess counts for its `weight` in degrees of freedom against the data's. `ends` gives the
+    gradient and the curvature (2,) of the log prior of the line's constant and price slope. `regauge` is
+    the share of the bend's level and tilt that one step moves into the line.
     """
 
     roughness: Any
     roughness_weight: Any
-    length: Any
     spread: Any
     spread_weight: Any
     ends: Callable[[Float[Array, " 2"]], tuple[Array, Array]]
+    regauge: Any
 
 
 class Step(NamedTuple):
@@ -64,6 +69,7 @@ class Step(NamedTuple):
     root: Float[Array, "parameters parameters"]
     roughness: Float[Array, ""]
     spread: Float[Array, ""]
+    surprise: Float[Array, ""]  # the step's squared length, in the data's standard errors
     counts: Float[Array, " size"]  # the rows under each B-spline
     anchor: Int[Array, ""]  # the B-spline with the most information
 
@@ -80,8 +86,9 @@ def normal_equations(log: Log, design: Design, curve: Curve) -> tuple[Array, Arr
         s = matmul(rows, curve.line)
         logit, slope = basis.evaluate(pieces, s)
         chance = jax.nn.sigmoid(logit)
-        weight = jnp.where(valid, chance * (1 - chance), 0)[:, None]
         residual = jnp.where(valid, sales - chance, 0)[:, None]
+        variance = jnp.where(valid, chance * (1 - chance), 0)[:, None]
+        weight = jnp.maximum(variance, _SURPRISE_WEIGHT * residual**2)
         piece, t = basis.locate(s, size)
         powers, sloped = basis.powers(t), slope[:, None] * rows
         right = jnp.concatenate([weight * powers, weight * sloped, residual, rows[:, :1]], axis=1)
@@ -97,19 +104,28 @@ def normal_equations(log: Log, design: Design, curve: Curve) -> tuple[Array, Arr
     return jnp.concatenate([of_line[:, -2], of_bend[:, -2]]), information, of_bend[:, -1]
 
 
-def _roughness_penalty(size: int, length: Any) -> Array:
-    """The precision of a bend whose second derivative is an Ornstein-Uhlenbeck process of variance 1."""
+def _roughness_penalty(size: int) -> np.ndarray:
+    """The precision of a bend whose second derivative is an Ornstein-Uhlenbeck process of variance 1.
+
+    That is the variance at s = 2. It grows outwards, because noise laws differ most in their tails.
+    """
     h = basis.spacing(size)
-    second = np.diff(np.eye(size), 2, axis=0) / h**2
+    first = np.diff(np.eye(size), axis=0) / h
+    second = np.diff(first, axis=0) / h / np.sqrt((8 + basis.centres(size)[1:-1, None] ** 2) / 12)
     third = np.diff(second, axis=0) / h
     ends = second[[0, -1]]
-    return (second.T @ second) * (h / 2) / length + (third.T @ third) * (h / 2) * length + ends.T @ ends / 2
+    process = (second.T @ second / _BEND_LENGTH + third.T @ third * _BEND_LENGTH) * h + ends.T @ ends
+    return process / 2 + _PULL * h * first.T @ first
 
 
-def _gauge_penalty(information: Array) -> Array:
-    """The precision of the bend's level and tilt, each weighted by the data's `information`."""
-    knots = basis.centres(len(information))
-    weights = information + np.diag(0.1 * basis.spacing(len(knots)) / np.cosh(knots / 2) ** 2)
+def _gauge_penalty(information: Array, logits: Array) -> Array:
+    """The precision of the bend's level and tilt, weighted to where there are data and the curve falls.
+
+    Data on a plateau would otherwise stretch the knots until they miss the cliff at its end.
+    """
+    knots, h = basis.centres(len(logits)), basis.spacing(len(logits))
+    falls = jnp.clip(-jnp.asarray(jnp.gradient(logits)) / h, 0.1, 3)
+    weights = information * jnp.outer(falls, falls) + np.diag(0.1 * h / np.cosh(knots / 2) ** 2)
     level = weights.sum(axis=1)
     centred = knots - jnp.sum(level * knots) / level.sum()
     tilt = matmul(weights, centred)
@@ -118,28 +134,30 @@ def _gauge_penalty(information: Array) -> Array:
     )
 
 
-def newton_step(log: Log, design: Design, curve: Curve, prior: Prior) -> Step:
+def _newton_step(log: Log, design: Design, curve: Curve, prior: Prior) -> Step:
     """One pass over the log. The two variances get MacKay's update, which climbs the evidence."""
     gradient, information, counts = normal_equations(log, design, curve)
     lines, size = len(curve.line), len(curve.bend)
     d, among_bends = lines - 2, information[lines:, lines:]
 
-    rough = _roughness_penalty(size, prior.length)
+    rough = _roughness_penalty(size)
     slopes = np.diff(np.eye(size), axis=0) / basis.spacing(size)
     rising = jnp.where(matmul(slopes, curve.logits) > 0, _RISE_WEIGHT, 0.0)
     against_rises = matmul(slopes.T * rising[None], slopes)
-    on_bend = rough / curve.roughness + _gauge_penalty(among_bends)
+    gauge = _gauge_penalty(among_bends, curve.logits)
     end_gradient, end_curvature = prior.ends(curve.line[:2])
     on_feature = jnp.full(d, d / curve.spread)
     gradient += jnp.concatenate(
         [
             end_gradient,
             -on_feature * curve.line[2:],
-            -matmul(on_bend, curve.bend) - matmul(against_rises, curve.logits),
+            -matmul(rough / curve.roughness + prior.regauge * gauge, curve.bend)
+            - matmul(against_rises, curve.logits),
         ]
     )
     precision = information + jax.scipy.linalg.block_diag(
-        jnp.diag(jnp.concatenate([end_curvature, on_feature])), on_bend + against_rises
+        jnp.diag(jnp.concatenate([end_curvature, on_feature])),
+        rough / curve.roughness + gauge + against_rises,
     )
     identity = jnp.eye(lines + size)
     precision *= 1 + _JITTER * jnp.finfo(precision.dtype).eps * identity
@@ -157,6 +175,7 @@ def newton_step(log: Log, design: Design, curve: Curve, prior: Prior) -> Step:
         root,
         _variance(prior.roughness, prior.roughness_weight, matmul(bend, matmul(rough, bend)), bend_freedom),
         _variance(prior.spread, prior.spread_weight, d * jnp.sum(features**2), feature_freedom),
+        matmul(change, matmul(information, change)),
         counts,
         jnp.argmax(jnp.diag(among_bends)).astype(jnp.int32),
     )
@@ -166,17 +185,67 @@ def _variance(guess: Any, weight: Any, squares: Array, freedom: Array) -> Array:
     return (weight * guess + jnp.maximum(squares, 0)) / (weight + jnp.maximum(freedom, 0))
 
 
-def advance(curve: Curve, step: Step, share: Any = 1.0) -> Curve:
-    """The curve after that `share` of the step, or less where the quadratic model cannot be trusted."""
+def _advance(curve: Curve, step: Step, share: Array) -> tuple[Curve, Array]:
+    """The curve after that `share` of the step, and the step's reach: past 1 it is cut short."""
     line_change, bend_change = jnp.split(step.change, [len(curve.line)])
     reach = jnp.maximum(
         jnp.linalg.norm(line_change) / (1 + jnp.linalg.norm(curve.line) / 2),
-        jnp.max(jnp.abs(bend_change) * jnp.clip(step.counts, 0, 1)) / _LONGEST_BEND_STEP,
+        jnp.max(jnp.abs(bend_change) * jnp.clip(step.counts, 0.25, 1)) / _LONGEST_BEND_STEP,
     )
     share = share / jnp.maximum(reach, 1)
-    return Curve(
+    moved = Curve(
         curve.line + share * line_change,
         curve.bend + share * bend_change,
-        jnp.minimum(step.roughness, 4 * curve.roughness),
+        jnp.minimum(step.roughness, jnp.minimum(4 * curve.roughness, _ROUGHEST)),
         jnp.minimum(step.spread, 4 * curve.spread),
+    )
+    return moved, reach
+
+
+class Search(NamedTuple):
+    """Where the search stands: the curve, and the last step, which led to it."""
+
+    curve: Curve
+    step: Step
+    share: Float[Array, ""]  # of the step, after damping
+    reach: Float[Array, ""]  # of the step, as a share of the longest that is trusted
+    passes: Int[Array, ""]
+    settled: Bool[Array, ""]
+
+
+def descend(
+    log: Log,
+    design: Design,
+    start: Curve,
+    prior: Prior,
+    limit: Any,
+    is_settled: Callable[[Curve, Search], Array],
+    keep_falling: bool = False,
+) -> Search:
+    """Damped steps from `start`, until `is_settled(curve before, search after)` or for `limit` passes.
+
+    With `keep_falling` no step takes away more than half of the price slope, so that it stays positive.
+    """
+
+    def iterate(search: Search) -> Search:
+        curve, last = search.curve, search.step
+        # The gauge's weights follow the curve, so a long search must stop chasing them in order to end.
+        late = search.passes > _FREE_PASSES
+        step = _newton_step(log, design, curve, prior._replace(regauge=jnp.where(late, 0.0, prior.regauge)))
+        # A step that undoes most of the last one has overshot, so the next ones are shorter.
+        overshot = matmul(step.gradient, last.change) < -0.5 * matmul(last.gradient, last.change)
+        share = jnp.where(
+            overshot, search.share / 2, jnp.minimum(jnp.where(late, 1.05, 1.25) * search.share, 1)
+        )
+        cut = jnp.maximum(-2 * step.change[1] / curve.line[1], 1) if keep_falling else 1
+        moved, reach = _advance(curve, step, share / cut)
+        after = Search(moved, step, share, reach, search.passes + 1, search.settled)
+        return after._replace(settled=is_settled(curve, after))
+
+    none, zero = jnp.zeros(len(start.line) + len(start.bend)), jnp.zeros(())
+    no_step = Step(none, none, jnp.diag(none), zero, zero, zero, start.bend, jnp.int32(0))
+    return jax.lax.while_loop(
+        lambda search: (search.passes < limit) & ~search.settled,
+        iterate,
+        Search(start, no_step, jnp.ones(()), zero, jnp.int32(0), jnp.bool_(False)),
     )

@@ -1,0 +1,113 @@
+"""The policy's schedule and its pricing rule. Prices are shares of p_max until they are posted."""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxprice.core.component import Constant, constant, setting
+from jaxprice.core.log import Log
+from jaxprice.estimators.spline import basis
+from jaxprice.estimators.spline.newton import Curve
+from jaxprice.policies.base import Plan, Policy, Problem
+from jaxprice.policies.spline_thompson import belief
+from jaxprice.policies.spline_thompson.belief import Tally, Units
+from jaxprice.policies.spline_thompson.draws import Draws, make_draws
+
+_STAIRS = 6  # rounds that find the size of a price
+_FIRST_STRIDE, _STRIDE_DECAY, _UPWARD_STRIDE = 0.65, 0.6, 0.7  # in the price's logarithm
+_MOST_PROBES = 0.3  # as a share of an epoch's customers
+_LOWEST = 0.05  # price, relative to the typical price paid
+_HIGHEST = 1.75  # price, relative to the highest price paid
+
+
+class State(NamedTuple):
+    tally: Tally
+    units: Units
+    curve: Curve
+    draws: Draws
+    stair: Float[Array, ""]
+    stride: Float[Array, ""]
+
+
+class SplineThompson(Policy):
+    """Thompson sampling on a joint spline fit of theta and the demand curve; recommended, with no proof.
+
+    Six rounds find the size of a price. After that each epoch refits on all the data, and each customer
+    gets the best price under one of 16 draws from the fit's Laplace approximation.
+
+    exploration: the draws' spread, in posterior standard deviations; 0 is greedy.
+    probes: round t tries a much higher price with probability `probes` / t.
+    roughness: a first guess of the variance of the logit's second derivative; the data refine it.
+    growth: the ratio of the rounds at one refit to those at the last.
+    intervals: the spline's resolution.
+    """
+
+    exploration: Constant = constant(1.0, at_least=0)
+    probes: Constant = constant(5.0, at_least=0)
+    roughness: Constant = constant(0.25, above=0)
+    growth: float = setting(1.125, at_least=1.01, at_most=10)
+    intervals: int = setting(32, at_least=2, at_most=256)
+
+    def plan(self, problem: Problem) -> Plan:
+        ends = list(range(1, _STAIRS + 1))
+        while ends[-1] < problem.horizon:
+            ends.append(math.ceil(ends[-1] * self.growth))
+        return Plan(ends)
+
+    def init(self, problem: Problem) -> State:
+        tally, one = Tally.empty(problem.d), jnp.ones(())
+        curve = Curve(jnp.zeros(problem.d + 2), jnp.zeros(basis.size_of(self.intervals)), one, one)
+        return State(tally, Units.of(tally), curve, Draws.empty(problem.d), one / 2, one * _FIRST_STRIDE)
+
+    def quote(
+        self, problem: Problem, state: State, contexts: Array, uniforms: Array, valid: Array
+    ) -> tuple[Array, State]:
+        rounds = state.tally.rounds
+        # Until something sells, prices spread over ever more orders of magnitude.
+        searching = (1 - uniforms) ** (0.8 * jnp.log1p(rounds))
+        prices = jnp.where(state.tally.top_paid > 0, self._sample(state, contexts, uniforms), searching)
+        return jnp.clip(jnp.where(rounds < _STAIRS, state.stair, prices), 0, 1) * problem.p_max, state
+
+    def _sample(self, state: State, contexts: Array, uniforms: Array) -> Array:
+        draws, units = state.draws, state.units
+        index = jnp.sum(units.features(contexts) * draws.direction[None], axis=1)
+        draw = draws.choose(64 * uniforms - jnp.floor(64 * uniforms))  # the leading bits decide on a probe
+        s = draws.best_s(draw, index)
+        # Without probes, a run that starts with low prices and too steep a slope confirms itself.
+        share = jnp.minimum(self.probes / jnp.maximum(state.tally.rounds, 1), _MOST_PROBES)
+        depth = jnp.log(jnp.maximum(share, 1e-30) / jnp.maximum(uniforms, 1e-3 * share + 1e-30))
+        s = jnp.where(uniforms < share, jnp.maximum(s / 2, s + 1) + 0.4 * depth, s)
+        prices = jnp.maximum(draws.price(draw, index, s), _LOWEST) * units.price
+        return jnp.minimum(prices, _HIGHEST * state.tally.top_paid)
+
+    def refit(self, problem: Problem, state: State, log: Log) -> State:
+        assert log.key is not None
+        blocks = belief.in_fixed_blocks(log)
+        tally = state.tally.after(blocks, problem.p_max)
+        units = Units.of(tally)
+        curve = state.curve._replace(line=units.carry_over(state.curve.line, state.units))
+        afresh = (state.tally.top_paid == 0) | (tally.rounds <= _STAIRS)
+        fit = belief.update(blocks, problem.p_max, tally, units, curve, afresh, jnp.asarray(self.roughness))
+        customers = tally.rounds * (self.growth - 1)
+        draws = make_draws(fit, units.correlation, 1 / units.price, self.exploration, customers, log.key)
+        return State(tally, units, fit.curve, draws, *_next_stair(state, tally))
+
+    def diagnostics(self, problem: Problem, state: State) -> dict[str, Array]:
+        """theta and the roughness at the last refit."""
+        per_logit = (
+            state.units.price * problem.p_max / jnp.where(state.curve.line[1] > 0, state.curve.line[1], 1)
+        )
+        return {
+            "theta": -state.curve.line[2:] * state.units.inverse_sd * per_logit,
+            "roughness": state.curve.roughness,
+        }
+
+
+def _next_stair(state: State, tally: Tally) -> tuple[Array, Array]:
+    """Up after a sale and down after none, in strides that shorten once both have been seen."""
+    sales = tally.paid[0]
+    stride = state.stride * jnp.where((sales > 0) & (sales < tally.rounds), _STRIDE_DECAY, 1)
+    stair = state.stair * jnp.exp(jnp.where(sales > state.tally.paid[0], _UPWARD_STRIDE, -1) * stride)
+    return jnp.minimum(stair, (state.stair + 1) / 2), stride
