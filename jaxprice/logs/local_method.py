@@ -23,13 +23,13 @@ from jaxprice.estimators.local_polynomial import LocalPolynomial, fit_local_poly
 from jaxprice.estimators.pilot import Pilot
 from jaxprice.estimators.whitening import Whitening
 from jaxprice.logs.logit import fit_logit
-from jaxprice.logs.sample import Curve, Estimate, Sample, nodes_for, wilson_interval
+from jaxprice.logs.sample import Z_95, Curve, Estimate, Sample, nodes_for, wilson_interval
 
 _BIN_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16)
 _ROUNDS = 30
 _SETTLED = 0.01  # a move's squared length, in standard errors
 _LEAST_REAL = 0.1  # the share of the curvature that is never put down to noise
-_RADIUS = 4.0  # of eq. (2)'s ball, in standard errors of the pilot
+_RADIUS = 8.0  # of eq. (2)'s ball, in standard errors of the pilot
 
 _algorithm_2 = eqx.filter_jit(fit_local_polynomial)
 _equation_2 = eqx.filter_jit(constrained_least_squares)
@@ -47,8 +47,9 @@ class _Bin(NamedTuple):
 
 def estimate(sample: Sample, room: int, beta: float) -> Estimate:
     logit = fit_logit(sample)
-    slope = max(logit.price_slope, logit.price_slope_se)  # a pilot must exist even where demand does not fall
-    slopes = logit.coefficients[2:] / slope
+    # A pilot must exist even where the price has no clear effect.
+    slope = np.copysign(max(abs(logit.price_slope), logit.price_slope_se), logit.price_slope)
+    slopes = pilot = logit.coefficients[2:] / slope
     gradient = np.column_stack([0 * slopes, slopes, np.eye(len(slopes))]) / slope
     radius = np.asarray(_RADIUS * np.sqrt(np.trace(gradient @ logit.covariance @ gradient.T)))
     nodes = nodes_for(adjusted := sample.adjusted(slopes))
@@ -67,7 +68,8 @@ def estimate(sample: Sample, room: int, beta: float) -> Estimate:
     move = _inverse(bins.curvature.sum(axis=0)) @ np.einsum("jab,jb->a", bins.curvature, shifts)
     share = 1.0
     for _ in range(_ROUNDS):
-        slopes = slopes + share * move
+        away = slopes + share * move - pilot
+        slopes = pilot + away * (radius / distance if (distance := np.linalg.norm(away)) > radius else 1)
         fit, bins = fit_at(slopes)
         score, covariance = bins.score.sum(axis=0), _covariance(bins)
         if score @ move < 0:  # rows cross the bins' edges as theta moves, so full steps can go on for ever
@@ -75,7 +77,9 @@ def estimate(sample: Sample, room: int, beta: float) -> Estimate:
         move = _inverse(bins.curvature.sum(axis=0)) @ score
         if converged := bool(share**2 * move @ _inverse(covariance) @ move < _SETTLED):
             break
-    return _tabulate(sample, fit, bins, max(logit.price_slope, 0), converged)
+    if abs(logit.price_slope) < Z_95 * logit.price_slope_se:  # theta's scale is then anyone's guess
+        covariance = covariance + gradient @ logit.covariance @ gradient.T
+    return _tabulate(sample, fit, bins, covariance, max(logit.price_slope, 0), converged)
 
 
 def _inverse(matrix: np.ndarray) -> np.ndarray:
@@ -147,8 +151,10 @@ def _root(covariance: np.ndarray) -> np.ndarray:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def _tabulate(sample: Sample, fit: LocalPolynomial, bins: _Bin, slope: float, converged: bool) -> Estimate:
-    slopes, covariance = np.asarray(fit.pilot.slopes), _covariance(bins)
+def _tabulate(
+    sample: Sample, fit: LocalPolynomial, bins: _Bin, covariance: np.ndarray, slope: float, converged: bool
+) -> Estimate:
+    slopes = np.asarray(fit.pilot.slopes)
     nodes = nodes_for(sample.adjusted(slopes))
     number, basis = _locate(fit, nodes)
     fitted = np.sum(basis * fit.fits.coefficients[number], axis=1)

@@ -39,7 +39,8 @@ class Logit(NamedTuple):
 
 def fit_logit(sample: Sample) -> Logit:
     count, centre = len(sample.prices), sample.prices.mean()
-    scale = max(sample.prices.std(), 1e-9 * centre) or 1.0
+    spread = sample.prices.std()
+    scale = spread if spread > 1e-9 * centre else centre or 1.0  # a price that never varied is its own unit
     design = np.column_stack([np.ones(count), (sample.prices - centre) / scale, sample.contexts])
     identity = np.eye(design.shape[1])
 

@@ -81,6 +81,8 @@ class Model:
     def curve(self) -> pd.DataFrame:
         """The average customer's `demand` by `price`, with a pointwise 95% band from `low` to `high`."""
         curve, (low, high) = self._estimate.curve, self._estimate.band
+        if curve.logits[0] >= curve.logits[-1]:  # where rows are few, a falling curve's neighbours bound it
+            low, high = np.maximum.accumulate(low[::-1])[::-1], np.minimum.accumulate(high)
         return pd.DataFrame({"price": curve.nodes, "demand": curve(curve.nodes), "low": low, "high": high})
 
     @functools.cached_property

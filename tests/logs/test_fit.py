@@ -45,8 +45,7 @@ def test_theta_and_the_curve_are_recovered(model, log):
     truth = true_demand(log.contexts.mean(axis=0), curve.price)
     assert (np.diff(curve.demand) < 1e-9).all()
     assert np.mean((curve.low - 1e-3 <= truth) & (truth <= curve.high + 1e-3)) > 0.8
-    # The local fits' band borrows nothing from other bins or from the curve's falling, so it is wider.
-    assert (curve.high - curve.low).mean() < (0.12 if model.method == "spline" else 0.25)
+    assert (curve.high - curve.low).mean() < 0.12
 
 
 def test_held_out_loss_beats_the_logits(model):
