@@ -37,38 +37,35 @@ class BinPolynomials(eqx.Module):
     def evaluate(
         self, found: Features, first: Float[Array, " n"], spacing: Float[Array, " n"], count: int
     ) -> tuple[Float[Array, "count n"], Float[Array, "count n"]]:
-        """g-hat and CB at `count` evenly spaced prices for each customer; 0 and 1 in a gated bin."""
+        """g-hat and CB at `count` evenly spaced prices for each customer; 0 and over 1 in a gated bin."""
         start, stride = self.bins.position(found.index, first), spacing / self.bins.width
-        is_open = self.gate_margin >= 0
-        demand = jnp.where(is_open[:, None], self.demand, 0)
-        level_norm = jnp.where(is_open[:, None], self.level_norm, 0)
+        is_open = (self.gate_margin >= 0)[:, None]
+        demand = jnp.where(is_open, self.demand, 0)
+        level_norm = jnp.where(is_open, self.level_norm, np.eye(1, self.level_norm.shape[1]))
         if demand.shape[1] == 1:  # constant fits have many bins and one number each: look it up
             number = self.bins.locate(evenly_spaced(start, stride, count))
-            bound = jnp.where(is_open, _root(level_norm[:, 0]) + self.floor, 1)
-            return take(demand[:, 0], number), take(bound, number)
+            return take(demand[:, 0], number), take(jnp.sqrt(level_norm[:, 0]) + self.floor, number)
 
         # One product with the context's pairs gives a bin's shift and its coefficients of ||v||^2.
-        d = self.shifts.shape[1]
-        shifts = jnp.pad(self.shifts, ((0, 0), (1, len(found.pairs) - d - 1)))
+        shifts = jnp.pad(self.shifts, ((0, 0), (1, len(found.pairs) - self.shifts.shape[1] - 1)))
         by_context = jnp.concatenate([shifts[:, None], self.direction_norm], axis=1)
 
-        def fill_bin(number: Array, values: tuple[Array, ...]) -> tuple[Array, ...]:
-            # The loop is bound by memory, so positions are recomputed here and never stored.
+        def as_if_in(number: Array) -> tuple[Array, list[Array]]:
+            # This is bound by memory, so positions are recomputed for each bin and never stored.
             position = evenly_spaced(start - number.astype(start.dtype), stride, count)
             shift, *direction_norm = matmul(by_context[number], found.pairs)[:, None]
-            polynomials = [list(demand[number]), list(level_norm[number]), direction_norm]
-            # Bins come in increasing order, so each overwrites everything from its left edge up.
-            here = position >= jnp.where(number == lowest, -jnp.inf, 0).astype(start.dtype)
-            return tuple(
-                jnp.where(here, chebyshev.evaluate(polynomial, 2 * position - (1 + shift)), old)
-                for polynomial, old in zip(polynomials, values, strict=False)
-            )
+            polynomials = list(demand[number]), list(level_norm[number]), direction_norm
+            return position, [chebyshev.evaluate(one, 2 * position - (1 + shift)) for one in polynomials]
 
+        def overwrite(number: Array, values: list[Array]) -> list[Array]:
+            position, own = as_if_in(number)
+            return [jnp.where(position >= 0, new, old) for new, old in zip(own, values, strict=True)]
+
+        # Only the bins that some price touches are visited, each overwriting from its left edge up.
         lowest = self.bins.locate(_extreme(jnp.minimum, start))
         highest = self.bins.locate(_extreme(jnp.maximum, start + (count - 1) * stride))
-        blank = (jnp.zeros((count, len(first))),) * (3 if d else 2)
-        fitted, *norms = jax.lax.fori_loop(lowest, highest + 1, fill_bin, blank)
-        return fitted, jnp.where(norms[0] == 0, 1, sum(map(_root, norms)) + self.floor)
+        fitted, level, direction = jax.lax.fori_loop(lowest + 1, highest + 1, overwrite, as_if_in(lowest)[1])
+        return fitted, _sum_of_roots(level, direction) + self.floor
 
 
 def evenly_spaced(
@@ -98,9 +95,10 @@ def blank_polynomials(capacity: int, degree: int, d: int) -> BinPolynomials:
     )
 
 
-def _root(square: Array) -> Array:
-    square = jnp.where(square < 1e-20, 1e-20, square)  # rounding can take a square below zero
-    return square * jax.lax.rsqrt(square)
+def _sum_of_roots(first: Array, second: Array) -> Array:
+    """sqrt(first) + sqrt(second), arranged to end in one root: XLA stores each root that is used twice."""
+    first, second = (jnp.where(square < 1e-15, 1e-15, square) for square in (first, second))
+    return jnp.sqrt(first + second + 2 * first * second * jax.lax.rsqrt(first * second))
 
 
 class ConfidenceBound(eqx.Module):
@@ -116,9 +114,9 @@ class ConfidenceBound(eqx.Module):
 
     def __call__(self, contexts: Float[Array, "n d"], prices: Float[Array, " n"]) -> Float[Array, " n"]:
         found = features(self.pilot, contexts, self.polynomials.demand.shape[1] - 1)
-        return self.polynomials.evaluate(found, jnp.asarray(prices, float), jnp.zeros_like(found.index), 1)[
-            1
-        ][0]
+        prices, bins = jnp.asarray(prices, float), self.polynomials.bins
+        _, (bound,) = self.polynomials.evaluate(found, prices, jnp.zeros_like(prices), 1)
+        return jnp.where(take(self.gated, bins.locate(bins.position(found.index, prices))), 1, bound)
 
 
 def confidence_bound(

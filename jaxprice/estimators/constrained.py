@@ -22,6 +22,7 @@ from jaxprice.estimators.pilot import Pilot
 
 _INNER_STEPS = 16
 _MOMENTUM = 0.6
+_FLAT = 0.25  # a change in the sum of squares: one sale's largest variance
 
 
 class Convergence(NamedTuple):
@@ -97,8 +98,10 @@ def _minimise_model(fits: BinFits, degree: int, reach: Array) -> tuple[Array, Ar
     def curvature_along(move: Array) -> Array:
         return jnp.sum(hessian * move[:, None, :], axis=2)
 
-    # Gershgorin's bound on the top eigenvalue gives each bin a safe step.
-    step = 1 / jnp.maximum(jnp.abs(hessian).sum(axis=2).max(axis=1, keepdims=True), 1e-6)
+    # Gershgorin's bound on the top eigenvalue gives each bin a safe step. Where the objective is flat
+    # across the whole ball, a longer step would gain nothing and make the derivative explode.
+    flat = jnp.maximum(_FLAT / reach**2, 1e-6)
+    step = 1 / (jnp.abs(hessian).sum(axis=2).max(axis=1, keepdims=True) + flat)
     optimiser = optax.sgd(1.0, momentum=_MOMENTUM)
     project = jax.vmap(optax.projections.projection_l2_ball, (0, None))
 

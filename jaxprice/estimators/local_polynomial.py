@@ -145,12 +145,12 @@ def _moments(log: Log, pilot: Pilot, bins: Bins, degree: int, shifts: Array) -> 
     def block_sums(contexts: Array, prices: Array, sales: Array, valid: Array) -> Array:
         found = features(pilot, contexts, degree)
         position = bins.position(found.index, prices)
-        weight = bins.membership(position)
+        weight = jnp.where(valid[None], bins.membership(position), 0)
         s = local_coordinate(position[None], number, matmul(shifts, found.whitened))
-        s = jnp.where(weight > 0, s, jnp.clip(s, -2, 2))  # far from a bin the polynomials overflow
+        s = jnp.where(weight > 0, s, 0)  # far from a bin the polynomials overflow
         terms = jnp.stack([weight * term for term in chebyshev.basis(s, 2 * degree)])
         columns = jnp.concatenate([found.pairs, found.pairs[: d + 1] * sales[None], sales[None] ** 2])
-        return einsum("mjn,kn->mjk", terms, jnp.where(valid[None], columns, 0))
+        return einsum("mjn,kn->mjk", terms, columns)
 
     sums = log.sum(block_sums)
     return sums[:, :, : -d - 2], sums[: degree + 1, :, -d - 2 : -1], sums[0, :, -1]

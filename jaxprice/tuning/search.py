@@ -67,13 +67,11 @@ class _Descent(Method):
         leaves = [
             jnp.asarray(leaf, jnp.result_type(like)) for leaf, like in zip(state or blank, blank, strict=True)
         ]
-        update, after = optax.with_extra_args_support(self.optimiser).update(
-            jnp.asarray(found.gradient, float),
-            structure.unflatten(leaves),
-            position,
-            value=jnp.asarray(found.loss),
-        )
-        moved = np.clip(point + np.asarray(update), self.space.low, self.space.high)
+        update = optax.with_extra_args_support(self.optimiser).update
+        with jax.numpy_dtype_promotion("standard"):  # optax mixes its step count with floats
+            gradient, value = jnp.asarray(found.gradient, float), jnp.asarray(found.loss)
+            move, after = update(gradient, structure.unflatten(leaves), position, value=value)
+        moved = np.clip(point + np.asarray(move), self.space.low, self.space.high)
         return Step(moved, [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(after)], point, found)
 
 

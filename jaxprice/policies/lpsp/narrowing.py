@@ -18,14 +18,17 @@ from jaxprice.estimators.confidence import BinPolynomials, evenly_spaced
 Interval = tuple[Float[Array, " n"], Float[Array, " n"]]
 
 
-def revenue_bounds(
+def at_midpoints(
     polynomials: BinPolynomials, found: Features, interval: Interval, cells: int
-) -> tuple[Float[Array, "cells n"], Float[Array, "cells n"]]:
-    """The pessimistic and the optimistic revenue at each cell's midpoint; bounds on g are clipped to [0, 1]."""
+) -> tuple[Array, Array, Array]:
+    """The price, g-hat and CB at each cell's midpoint, each (cells, n)."""
     cell = (interval[1] - interval[0]) / cells
     grid = interval[0] + cell / 2, cell, cells
-    demand, bound = polynomials.evaluate(found, *grid)
-    prices = evenly_spaced(*grid)
+    return evenly_spaced(*grid), *polynomials.evaluate(found, *grid)
+
+
+def revenue_bounds(prices: Array, demand: Array, bound: Array) -> tuple[Array, Array]:
+    """The pessimistic and the optimistic revenue, with the bounds on g clipped to [0, 1]."""
     return prices * clamp(demand - bound, 0, 1), prices * clamp(demand + bound, 0, 1)
 
 
@@ -57,4 +60,4 @@ def _cells_dropped(optimistic: list[Array], level: Array) -> Array:
 
 def narrow(polynomials: BinPolynomials, found: Features, interval: Interval, cells: int) -> Interval:
     """One epoch's operator A of appendix K.1.2, for n customers."""
-    return keep_plausible(interval, *revenue_bounds(polynomials, found, interval, cells))
+    return keep_plausible(interval, *revenue_bounds(*at_midpoints(polynomials, found, interval, cells)))

@@ -1,8 +1,9 @@
 """The derivative of a narrowing step's expected result. The step itself is unchanged.
 
-Plain autodiff sees only the crossings slide. It misses three jumps: a distant cell is kept and the hull
-leaps to it, a cell's midpoint passes into another bin, and a bin's gate opens. Each is replaced by its
-average over a narrow band around the point where it happens.
+Plain autodiff sees only the crossings slide. It misses two jumps: a distant cell is kept and the hull
+leaps to it, and a bin's gate opens. Each is replaced by its average over a narrow band around the point
+where it happens. It also sees the cells slide with the interval, but not the jumps that undo this on
+average, so here the bounds are differentiated at fixed prices.
 """
 
 import dataclasses
@@ -14,10 +15,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxprice.estimators.bins import Features
-from jaxprice.estimators.confidence import BinPolynomials, evenly_spaced
-from jaxprice.policies.lpsp.narrowing import Interval, keep_plausible, narrow, revenue_bounds
+from jaxprice.estimators.confidence import BinPolynomials
+from jaxprice.policies.lpsp.narrowing import Interval, at_midpoints, keep_plausible, narrow, revenue_bounds
 
-_LEVEL_BANDWIDTH = 0.25  # as a share of the gap between the two bounds at the best cell
+_LEVEL_BANDWIDTH = 0.25  # in the logarithm of C1
 _GATE_BANDWIDTH = 0.3  # in the logarithm of lambda_min / (c0 sqrt(n))
 
 differentiable_narrow = jax.custom_jvp(narrow, nondiff_argnums=(3,))
@@ -27,40 +28,41 @@ differentiable_narrow = jax.custom_jvp(narrow, nondiff_argnums=(3,))
 def _narrow_jvp(cells: int, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Interval, Interval]:
     polynomials, found, interval = primals
     d_polynomials, _, (d_lower, d_upper) = tangents  # the features come from the pilot, which is not tuned
-    at_fixed_cells = functools.partial(revenue_bounds, found=found, interval=interval, cells=cells)
-    bounds, d_bounds = jax.jvp(at_fixed_cells, (polynomials,), (d_polynomials,))
+    at_fixed_cells = functools.partial(at_midpoints, found=found, interval=interval, cells=cells)
+    fitted, d_fitted = jax.jvp(at_fixed_cells, (polynomials,), (d_polynomials,))
+    bounds, d_bounds = jax.jvp(revenue_bounds, fitted, d_fitted)
     narrowed = keep_plausible(interval, *bounds)
 
-    # Cells move with the interval. Slopes taken across cells include the steps between bins.
     cell, d_cell = (interval[1] - interval[0]) / cells, (d_upper - d_lower) / cells
-    drift = evenly_spaced(d_lower + d_cell / 2, d_cell, cells) / jnp.where(cell > 0, cell, 1)[None]
-    d_pessimistic, d_optimistic = (
-        d + _slope(value) * drift for value, d in zip(bounds, d_bounds, strict=True)
-    )
+    outward = jnp.stack([-d_lower, d_upper]) / jnp.where(cell > 0, cell, 1)[None]
+    d_pessimistic, d_optimistic = (_with_ends(*pair, outward) for pair in zip(bounds, d_bounds, strict=True))
 
     pessimistic, optimistic = bounds
     best = jnp.argmax(pessimistic, axis=0)[None]
     slack = optimistic - jnp.take_along_axis(pessimistic, best, 0)
     d_slack = d_optimistic - jnp.take_along_axis(d_pessimistic, best, 0)
-    band = jnp.maximum(
-        _LEVEL_BANDWIDTH * jnp.take_along_axis(slack, best, 0), 1e-5 * optimistic.max(axis=0)[None]
-    )
-    slack, d_slack = (values / jnp.where(band > 0, band, 1) for values in (slack, d_slack))
+    # Each cell's band is what a change of the bandwidth in log C1 would sweep.
+    prices, demand, bound = fitted
+    own = jnp.where(demand + bound < 1, prices * bound, 0)
+    band = _LEVEL_BANDWIDTH * (own + jnp.take_along_axis(prices * bound, best, 0)) + 1e-3 * cell[None] + 1e-20
+    always_kept = jnp.arange(cells, dtype=best.dtype)[:, None] == best
+    slack, d_slack = jnp.where(always_kept, jnp.maximum(slack / band, 1), slack / band), d_slack / band
 
-    stretch = d_cell / jnp.where(cell > 0, cell, 1)
+    # An end that was kept moves as before; a new end stays put, but for its margin of one cell.
+    d_lower = jnp.where(narrowed[0] > interval[0], -d_cell, d_lower)
+    d_upper = jnp.where(narrowed[1] < interval[1], d_cell, d_upper)
     d_gated = _gate_jumps(polynomials, d_polynomials.gate_margin, found, interval, narrowed, cells)
-    from_below = cell * _d_cells_dropped(slack, d_slack) + d_gated[0]
-    from_above = d_gated[1] - cell * _d_cells_dropped(slack[::-1], d_slack[::-1])
     return narrowed, (
-        d_lower + (narrowed[0] - interval[0]) * stretch + from_below,
-        d_upper + (narrowed[1] - interval[1]) * stretch + from_above,
+        d_lower + d_gated[0] + cell * _d_cells_dropped(slack, d_slack),
+        d_upper + d_gated[1] - cell * _d_cells_dropped(slack[::-1], d_slack[::-1]),
     )
 
 
-def _slope(values: Float[Array, "cells n"]) -> Float[Array, "cells n"]:
-    """The change per cell: central differences, and one-sided at the ends."""
-    steps = values[1:] - values[:-1]
-    return (jnp.concatenate([steps[:1], steps]) + jnp.concatenate([steps, steps[-1:]])) / 2
+def _with_ends(values: Float[Array, "cells n"], d_values: Array, outward: Float[Array, "2 n"]) -> Array:
+    """`d_values`, plus the change in a peak that an end of the interval cuts off as it moves `outward`."""
+    below = jnp.maximum(values[0] - values[1], 0) * outward[0]
+    above = jnp.maximum(values[-1] - values[-2], 0) * outward[1]
+    return jnp.concatenate([(d_values[0] + below)[None], d_values[1:-1], (d_values[-1] + above)[None]])
 
 
 def _d_cells_dropped(slack: Float[Array, "cells n"], d_slack: Float[Array, "cells n"]) -> Float[Array, " n"]:

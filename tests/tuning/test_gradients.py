@@ -1,0 +1,115 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxprice as jp
+from jaxprice.engine.serving import sell
+from jaxprice.policies.lpsp.narrowing import keep_plausible
+from jaxprice.policies.lpsp.narrowing_derivative import _d_cells_dropped
+from jaxprice.tuning.sensitivity import measure
+from tests.tuning.policies import Band, Follower, flat_market
+
+MARKET = flat_market()
+CONSTANTS = dict(C1=0.1, bias=1.0, radius=2.0, ridge=0.1, c0=0.05, N0=100, pilot_length=0.5, bins=1.0)
+
+
+def band_regret(centre):
+    return jp.expected_regret(Band(centre), MARKET, 100, jp.replication_keys(64))
+
+
+def test_value_is_the_simulators():
+    keys = jp.replication_keys(64)
+    finals = jax.vmap(lambda key: jp.replicate(Band(), MARKET, 100, key).regret[-1])(keys)
+    assert band_regret(0.2) == pytest.approx(float(finals.mean()), rel=1e-6)
+    assert jax.value_and_grad(band_regret)(0.2)[0] == band_regret(0.2)
+
+
+def test_every_transformation_gives_the_closed_form():
+    slope = pytest.approx(100 * 2 * (0.2 - 0.5), rel=0.01)
+    assert jax.grad(band_regret)(0.2) == slope
+    assert jax.jit(jax.grad(band_regret))(0.2) == slope
+    assert jax.jvp(band_regret, (0.2,), (1.0,))[1] == slope
+    np.testing.assert_allclose(jax.vmap(jax.grad(band_regret))(jnp.array([0.2, 0.7])), [-60, 40], rtol=0.01)
+
+
+def test_gradient_follows_the_price_through_the_sales():
+    # With q = 1 - first, the later price has mean q and variance q (1 - q) / 20.
+    first, later = 0.2, 200
+    exact = 20 * 2 * (first - 0.5) + later * (2 * (first - 0.5) + (1 - 2 * first) / 20)
+    found = eqx.filter_grad(jp.expected_regret)(Follower(first), MARKET, 220, jp.replication_keys(20_000))
+    assert found.first == pytest.approx(exact, rel=0.015)
+
+
+@pytest.mark.parametrize("demand", [0.001, 0.3, 0.5, 0.9, 0.999])
+def test_a_sales_derivative_averages_to_the_demands(demand):
+    reluctance = (jnp.arange(100_000.0) + 0.5) / 100_000
+    tangent = jax.jvp(lambda q: sell(jnp.full_like(reluctance, q), reluctance), (demand,), (1.0,))[1]
+    assert tangent.mean() == pytest.approx(1, rel=2e-3)
+
+
+def test_hull_derivative_counts_the_leap_to_a_distant_cell():
+    # An island just below the level: as the level sweeps the band, the hull leaps across the valley.
+    slack = jnp.array([-9, -6, -3, -0.5, -3, -6, -6, -6, -3, 0, 3, 4, 3, 0, -3, -6.0])[:, None]
+    interval = jnp.zeros(1), jnp.full(1, 16.0)
+    ends = [keep_plausible(interval, jnp.full_like(slack, level), slack)[0][0] for level in (-1.0, 1.0)]
+    found = _d_cells_dropped(slack, jnp.ones_like(slack))[0]
+    assert found == pytest.approx(float(ends[0] - ends[1]) / 2, rel=0.02)
+    assert found < -3
+
+
+def test_a_gradient_that_does_not_exist_is_an_error_naming_it():
+    keys = jp.replication_keys(2)
+    with pytest.raises(jp.InputError, match="'undeclared' has no gradient"):
+        jax.grad(lambda x: jp.expected_regret(Band(undeclared=x), MARKET, 100, keys))(0.0)
+    with pytest.raises(jp.InputError, match="market's 'intercept' has no gradient"):
+        jax.grad(lambda x: jp.expected_regret(Band(), MARKET.replace(intercept=x), 100, keys))(0.0)
+    with pytest.raises(jp.InputError, match="pilot_length fixes a shape"):
+        jax.grad(lambda x: jp.expected_regret(jp.LPSP(pilot_length=x), MARKET, 100, keys))(0.5)
+    with pytest.raises(jp.InputError, match="'undeclared' has no gradient"):
+        jp.check_gradient(Band(), MARKET, 100, ["undeclared"])
+
+
+def test_check_gradient_reports_both_estimates():
+    row = jp.check_gradient(Band(), MARKET, 100, seeds=256, step=0.05).loc["spread"]
+    exact = 100 * 2 * 0.1**2 / 3  # the derivative of T spread^2 / 3 in log spread
+    assert row.log
+    assert abs(row.gradient - exact) < 3 * row.gradient_stderr < exact / 5
+    assert abs(row.finite_difference - exact) < 3 * row.finite_difference_stderr
+
+
+@pytest.mark.slow
+def test_lpsp_gradient_matches_finite_differences():
+    table = jp.check_gradient(jp.LPSP(**CONSTANTS | {"C1": 0.3}), jp.markets.get("smooth"), 4000, seeds=128)
+    assert table.gradient["C1"] == pytest.approx(table.finite_difference["C1"], rel=0.25)
+    assert (table.gap.abs() < 4 * table.gap_stderr + 0.25 * table.finite_difference.abs()).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("changes", "intercept"),
+    [
+        ({"C1": 1e-6, "c0": 1e-6}, 1),  # intervals close up, leaving bins with one sample or none
+        ({"radius": 1e-3}, 1),  # the constraint binds everywhere
+        ({"radius": 0.0, "bias": 0.0}, 1),
+        ({"c0": 1e6}, 1),  # every bin is gated out
+        ({}, -10),  # nobody buys
+        ({}, 10),  # everybody buys
+    ],
+)
+def test_lpsp_gradients_are_finite_in_corner_cases(changes, intercept):
+    policy, market = jp.LPSP(**CONSTANTS | changes), jp.markets.get("smooth", intercept=intercept)
+    found = measure(policy, market, 4000, np.arange(16), 0, policy.differentiable)
+    assert np.isfinite(found.d_regret).all()
+    assert np.isfinite(found.d_coverage).all()
+
+
+@pytest.mark.slow
+def test_lpsp_under_filter_grad_with_epochs_of_a_few_samples():
+    policy = jp.LPSP(beta=4, **CONSTANTS | {"N0": 1})
+    market, keys = jp.markets.get("smooth"), jp.replication_keys(4)
+    value, gradient = eqx.filter_value_and_grad(jp.expected_regret)(policy, market, 600, keys)
+    assert value == pytest.approx(jp.simulate(policy, market, 600, seeds=4).final.mean(), rel=1e-6)
+    assert np.isfinite(jax.tree.leaves(gradient)).all()
+    assert gradient.C1 > 0

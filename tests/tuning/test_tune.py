@@ -1,0 +1,182 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import optax
+import pytest
+
+import jaxprice as jp
+from jaxprice.tuning.objective import Objective
+from tests.tuning.policies import Band, flat_market
+
+MARKET = flat_market()
+CENTRE = {"centre": (0.1, 0.9)}
+
+
+@pytest.mark.parametrize("method", ["gradient", "evolution", "grid"])
+def test_each_method_finds_the_best_price(method):
+    tuned = jp.tune(Band(spread=0.01), MARKET, 100, parameters=CENTRE, method=method, points=33)
+    assert tuned.parameters["centre"] == pytest.approx(0.5, abs=0.03)
+    assert tuned.policy.centre == tuned.parameters["centre"]
+
+
+def test_report_is_paired_on_the_simulators_first_seeds():
+    tuned = jp.tune(Band(), MARKET, 100, parameters=CENTRE, budget=5000, holdout=16, seed=3)
+    before, after = (jp.simulate(policy, MARKET, 100, 16, 3).final for policy in (Band(), tuned.policy))
+    row = tuned.report.iloc[0]
+    assert row.difference == pytest.approx((after - before).mean(), rel=1e-5)
+    assert row.low < row.difference < row.high < 0
+    assert 4000 < tuned.history.rounds.iloc[-1] <= 5000
+
+
+def test_each_step_has_fresh_seeds_that_the_report_never_uses(monkeypatch):
+    batches, original = [], Objective.measure
+
+    def spy(self, policy, indices, names=()):
+        batches.append(set(indices.tolist()))
+        return original(self, policy, indices, names)
+
+    monkeypatch.setattr(Objective, "measure", spy)
+    jp.tune(Band(), MARKET, 100, parameters=CENTRE, budget=4000)
+    assert batches[-1] == batches[-2] == set(range(128))
+    assert len(batches) == 7
+    assert len(set.union(*batches)) == 128 + 5 * 8
+
+
+def test_bounds_hold_under_any_optimiser():
+    tuned = jp.tune(Band(), MARKET, 100, parameters={"centre": (0.1, 0.3)}, optimiser=optax.sgd(5.0))
+    assert tuned.parameters["centre"] == pytest.approx(0.3)
+    assert tuned.history.centre.max() <= 0.3
+
+
+def test_a_static_parameter_is_chosen_from_its_list():
+    assert jp.tune(Band(), MARKET, 100, parameters={"offset": [0, 30]}).policy.offset == 30
+
+
+def test_cases_are_normalised_by_their_starting_regret():
+    # The second market's regret is larger, but each counts in proportion to its own start.
+    start, best = 0.2, np.array([0.5, 1.0])
+    weights = 1 / (start - best) ** 2
+    markets = [MARKET, flat_market(2.0)]
+    tuned = jp.tune(Band(start, spread=0.01), markets, [100], parameters=CENTRE)
+    assert tuned.parameters["centre"] == pytest.approx(weights @ best / weights.sum(), abs=0.02)
+
+
+def test_tail_averages_the_worst_seeds():
+    finals = np.sort(jp.simulate(Band(), MARKET, 100, 16).final)
+    score = Objective([jp.tuning.Case(MARKET, 100)], 0.25, 0).score(Band(), np.arange(16), [1.0])
+    assert score.regret == pytest.approx(finals[-4:].mean(), rel=1e-5)
+
+
+def test_a_floor_on_coverage_keeps_the_best_price_in_the_interval():
+    start, spread = Band(0.4, 0.3), {"spread": (0.01, 0.3)}
+    free = jp.tune(start, MARKET, 100, parameters=spread, method="grid")
+    floored = jp.tune(start, MARKET, 100, parameters=spread, method="grid", min_coverage=0.9)
+    assert (free.report.coverage[0], floored.report.coverage[0]) == (0, 1)
+    assert 0.1 < floored.parameters["spread"] < 0.2
+
+
+def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path):
+    def interrupt(done, steps):
+        if done == 4:
+            raise KeyboardInterrupt
+
+    arguments, out = dict(parameters=CENTRE, budget=8000), tmp_path / "tuned.json"
+    with pytest.raises(KeyboardInterrupt):
+        jp.tune(Band(), MARKET, 100, **arguments, out=out, progress=interrupt)
+    with pytest.raises(jp.InputError, match="has not finished"):
+        jp.tuning.load_policy(out)
+    kept, seen = out.read_bytes(), []
+    with pytest.raises(jp.InputError, match="other policy"):
+        jp.tune(Band(0.3), MARKET, 100, **arguments, out=out)
+    assert out.read_bytes() == kept
+    resumed = jp.tune(Band(), MARKET, 100, **arguments, out=out, progress=lambda done, _: seen.append(done))
+    whole = jp.tune(Band(), MARKET, 100, **arguments)
+    assert seen[0] == 4
+    assert resumed.history.equals(whole.history)
+    assert jp.tuning.load_policy(out).centre == whole.policy.centre
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"parameters": ["center"]}, "did you mean 'centre'"),
+        ({"parameters": ["offset"]}, "'offset' is static"),
+        ({"parameters": ["undeclared"], "method": "gradient"}, "'undeclared' has no gradient"),
+        ({"parameters": {"centre": (0.9, 0.1)}}, "low below high"),
+        ({"parameters": {"spread": (-1, 1)}}, "spread must be above 0"),
+        ({"method": "grid"}, "a grid needs bounds"),
+        ({"method": "evolutoin"}, "did you mean 'evolution'"),
+        ({"budget": 100}, "needs 1,600 rounds"),
+        ({"tail": 0}, "tail must be above 0"),
+        ({"optimiser": "adam"}, "optimiser must be"),
+    ],
+)
+def test_bad_input_names_the_cause(arguments, message):
+    with pytest.raises(jp.InputError, match=message):
+        jp.tune(Band(), MARKET, 100, **arguments)
+
+
+def test_version_1_opens_whole():
+    path = Path(__file__).parent / "data" / "tuned-v1.json"
+    stored, tuned = json.loads(path.read_text()), jp.tuning.load_tuned(path)
+    assert isinstance(tuned.policy, jp.LPSP)
+    assert stored["parameters"]["C1"] == tuned.policy.C1 != tuned.start.C1
+    assert tuned.history.C1.tolist() == [row["C1"] for row in stored["history"]]
+    assert tuned.report.tuned[0] == stored["report"][0]["tuned"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "not a tuned policy"),
+        ('{"format": "jaxprice-policy", "policy": {}, "version": 2}', "format version 2"),
+    ],
+)
+def test_a_foreign_file_is_refused(tmp_path, text, message):
+    (tmp_path / "file.json").write_text(text)
+    with pytest.raises(jp.InputError, match=message):
+        jp.tuning.load_policy(tmp_path / "file.json")
+
+
+TUNE = "tune --policy fixed:price=0.4 --horizon 100 --parameter price=0.2:1.8 --budget 1e4 --json"
+
+
+def launch(folder, arguments, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", "jaxprice", *arguments.split()],
+        cwd=folder,
+        env=os.environ | {"XDG_CACHE_HOME": str(folder)} | environment,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
+def output(process):
+    text = process.communicate(timeout=600)[0]
+    assert process.returncode == 0
+    return json.loads(text) if text else None
+
+
+@pytest.mark.slow
+def test_the_command_tunes_on_any_devices_and_hosts_and_a_run_names_its_file(tmp_path):
+    alone = output(launch(tmp_path, TUNE))
+    assert alone["cases"][0]["high"] < 0
+    assert (tmp_path / alone["plot"]).stat().st_size > 10_000
+    ran = output(launch(tmp_path, f"run --policy {alone['policy']} --horizon 100 --seeds 128 --json"))
+    assert ran["cells"][0]["mean"] == pytest.approx(alone["cases"][0]["tuned"], rel=1e-4)
+
+    sharded = output(launch(tmp_path, f"{TUNE} --out four.json", JAX_NUM_CPU_DEVICES="4"))
+    assert sharded["parameters"] == pytest.approx(alone["parameters"], rel=1e-3)
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        job = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{probe.getsockname()[1]}", "JAX_NUM_PROCESSES": "2"}
+    hosts = [launch(tmp_path, f"{TUNE} --out two.json", **job, JAX_PROCESS_ID=str(i)) for i in range(2)]
+    first, second = map(output, hosts)
+    assert first["parameters"] == pytest.approx(alone["parameters"], rel=1e-3)
+    assert second is None
