@@ -27,7 +27,7 @@ _GAUGE_WEIGHT = 10.0  # of the bend's level and tilt, relative to the data's inf
 _RISE_WEIGHT = 30.0  # of the squared slope, wherever the curve rises
 _JITTER = 8  # rounding errors of the diagonal that are added to it
 _LONGEST_BEND_STEP = 3.0  # in logits
-_FREE_PASSES = 20
+_FREE_PASSES = 15
 
 
 class Curve(NamedTuple):
@@ -58,7 +58,7 @@ class Prior(NamedTuple):
     spread: Any
     spread_weight: Any
     ends: Callable[[Float[Array, " 2"]], tuple[Array, Array]]
-    regauge: Any
+    regauge: float
 
 
 class Step(NamedTuple):
@@ -67,6 +67,7 @@ class Step(NamedTuple):
     change: Float[Array, " parameters"]
     gradient: Float[Array, " parameters"]
     root: Float[Array, "parameters parameters"]
+    gauge: Float[Array, "size size"]
     roughness: Float[Array, ""]
     spread: Float[Array, ""]
     surprise: Float[Array, ""]  # the step's squared length, in the data's standard errors
@@ -134,7 +135,9 @@ def _gauge_penalty(information: Array, logits: Array) -> Array:
     )
 
 
-def _newton_step(log: Log, design: Design, curve: Curve, prior: Prior) -> Step:
+def _newton_step(
+    log: Log, design: Design, curve: Curve, prior: Prior, gauge: Array, keep_gauge: Array
+) -> Step:
     """One pass over the log. The two variances get MacKay's update, which climbs the evidence."""
     gradient, information, counts = normal_equations(log, design, curve)
     lines, size = len(curve.line), len(curve.bend)
@@ -144,7 +147,7 @@ def _newton_step(log: Log, design: Design, curve: Curve, prior: Prior) -> Step:
     slopes = np.diff(np.eye(size), axis=0) / basis.spacing(size)
     rising = jnp.where(matmul(slopes, curve.logits) > 0, _RISE_WEIGHT, 0.0)
     against_rises = matmul(slopes.T * rising[None], slopes)
-    gauge = _gauge_penalty(among_bends, curve.logits)
+    gauge = jnp.where(keep_gauge, gauge, _gauge_penalty(among_bends, curve.logits))
     end_gradient, end_curvature = prior.ends(curve.line[:2])
     on_feature = jnp.full(d, d / curve.spread)
     gradient += jnp.concatenate(
@@ -173,6 +176,7 @@ def _newton_step(log: Log, design: Design, curve: Curve, prior: Prior) -> Step:
         change,
         gradient,
         root,
+        gauge,
         _variance(prior.roughness, prior.roughness_weight, matmul(bend, matmul(rough, bend)), bend_freedom),
         _variance(prior.spread, prior.spread_weight, d * jnp.sum(features**2), feature_freedom),
         matmul(change, matmul(information, change)),
@@ -230,8 +234,8 @@ def descend(
     def iterate(search: Search) -> Search:
         curve, last = search.curve, search.step
         # The gauge's weights follow the curve, so a long search must stop chasing them in order to end.
-        late = search.passes > _FREE_PASSES
-        step = _newton_step(log, design, curve, prior._replace(regauge=jnp.where(late, 0.0, prior.regauge)))
+        late = search.passes >= _FREE_PASSES
+        step = _newton_step(log, design, curve, prior, last.gauge, keep_gauge=late)
         # A step that undoes most of the last one has overshot, so the next ones are shorter.
         overshot = matmul(step.gradient, last.change) < -0.5 * matmul(last.gradient, last.change)
         share = jnp.where(
@@ -243,7 +247,9 @@ def descend(
         return after._replace(settled=is_settled(curve, after))
 
     none, zero = jnp.zeros(len(start.line) + len(start.bend)), jnp.zeros(())
-    no_step = Step(none, none, jnp.diag(none), zero, zero, zero, start.bend, jnp.int32(0))
+    no_step = Step(
+        none, none, jnp.diag(none), jnp.diag(start.bend), zero, zero, zero, start.bend, jnp.int32(0)
+    )
     return jax.lax.while_loop(
         lambda search: (search.passes < limit) & ~search.settled,
         iterate,

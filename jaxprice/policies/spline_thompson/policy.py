@@ -18,6 +18,7 @@ from jaxprice.policies.spline_thompson.draws import Draws, make_draws
 _STAIRS = 6  # rounds that find the size of a price
 _FIRST_STRIDE, _STRIDE_DECAY, _UPWARD_STRIDE = 0.65, 0.6, 0.7  # in the price's logarithm
 _MOST_PROBES = 0.3  # as a share of an epoch's customers
+_LATE, _TAPER = 3000, 20_000  # rounds
 _LOWEST = 0.05  # price, relative to the typical price paid
 _HIGHEST = 1.75  # price, relative to the highest price paid
 
@@ -76,10 +77,13 @@ class SplineThompson(Policy):
         draw = draws.choose(64 * uniforms - jnp.floor(64 * uniforms))  # the leading bits decide on a probe
         s = draws.best_s(draw, index)
         # Without probes, a run that starts with low prices and too steep a slope confirms itself.
-        share = jnp.minimum(self.probes / jnp.maximum(state.tally.rounds, 1), _MOST_PROBES)
-        depth = jnp.log(jnp.maximum(share, 1e-30) / jnp.maximum(uniforms, 1e-3 * share + 1e-30))
-        s = jnp.where(uniforms < share, jnp.maximum(s / 2, s + 1) + 0.4 * depth, s)
-        prices = jnp.maximum(draws.price(draw, index, s), _LOWEST) * units.price
+        rounds = jnp.maximum(state.tally.rounds, 1)
+        share = jnp.minimum(self.probes / rounds, _MOST_PROBES)
+        depth = jnp.maximum(1 - uniforms / jnp.maximum(share, 1e-30), 0)
+        s = jnp.where(depth > 0, jnp.maximum(s / 2, s + 1) + 0.8 * depth, s)
+        # Late in a run the probes range further, to find a second peak.
+        lateness = jnp.clip(jnp.log10(rounds / _LATE), 0, 1)
+        prices = jnp.maximum(draws.price(draw, index, s), _LOWEST) * units.price * (1 + lateness * depth)
         return jnp.minimum(prices, _HIGHEST * state.tally.top_paid)
 
     def refit(self, problem: Problem, state: State, log: Log) -> State:
@@ -91,7 +95,9 @@ class SplineThompson(Policy):
         afresh = (state.tally.top_paid == 0) | (tally.rounds <= _STAIRS)
         fit = belief.update(blocks, problem.p_max, tally, units, curve, afresh, jnp.asarray(self.roughness))
         customers = tally.rounds * (self.growth - 1)
-        draws = make_draws(fit, units.correlation, 1 / units.price, self.exploration, customers, log.key)
+        # Wide draws keep an unlucky start short. Later the estimate's own wandering explores too.
+        spread = self.exploration * (0.75 + 0.25 / (1 + (tally.rounds / _TAPER) ** 2))
+        draws = make_draws(fit, units.correlation, 1 / units.price, spread, customers, log.key)
         return State(tally, units, fit.curve, draws, *_next_stair(state, tally))
 
     def diagnostics(self, problem: Problem, state: State) -> dict[str, Array]:
