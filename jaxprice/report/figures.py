@@ -33,6 +33,11 @@ def _at_longest_horizon(name: str) -> Callable[[Results, list[Cell]], Series]:
     return lambda results, cells: results.curve(cells[-1], name)
 
 
+def _coverage(results: Results, cells: list[Cell]) -> Series:
+    series = results.curve(cells[-1], "coverage")
+    return None if series is None else (series[0], Estimate(*np.clip(series[1], 0, 1)))
+
+
 def _over_horizons(results: Results, cells: list[Cell]) -> Series:
     if len(cells) < 2:
         return None
@@ -46,9 +51,7 @@ KINDS = {
     "regret-loglog": _Kind(_at_longest_horizon("regret"), "round $t$", "cumulative regret", ("log", "log")),
     "horizons": _Kind(_over_horizons, "horizon $T$", "final regret", ("log", "log"), "o"),
     "width": _Kind(_at_longest_horizon("width"), _STAGE_END, "mean interval width", ("log", "linear"), "o"),
-    "coverage": _Kind(
-        _at_longest_horizon("coverage"), _STAGE_END, "coverage of $p^*$", ("log", "linear"), "o"
-    ),
+    "coverage": _Kind(_coverage, _STAGE_END, "coverage of $p^*$", ("log", "linear"), "o"),
 }
 
 

@@ -38,12 +38,20 @@ def marked(policy: str, informed: bool) -> str:
     return f"{policy} (informed)" if informed else policy
 
 
-def _numbers(row: Row, *keys: str) -> list[str]:
-    """Numbers to the precision of the row's interval: two digits of its half-width."""
-    half = (row["high"] - row["low"]) / 2
-    scale = half if half > 0 else abs(row[keys[0]]) / 100
-    decimals = min(max(1 - math.floor(math.log10(scale)), 0), 4) if scale > 0 else 0
-    return [f"{row[key]:z,.{decimals}f}" if math.isfinite(row[key]) else "-" for key in keys]
+def _decimals(rows: list[Row]) -> dict[tuple[str, int], int]:
+    """For each market and horizon, enough decimals for two digits of the narrowest interval's half-width."""
+    found = {(row["market"], row["horizon"]): 0 for row in rows}
+    for row in rows:
+        key, half = (row["market"], row["horizon"]), (row["high"] - row["low"]) / 2
+        scale = half if half > 0 else abs(row["mean"]) / 100
+        if scale > 0 and abs(row["mean"]) > 1e-6 * row["horizon"]:  # not a clairvoyant's rounding error
+            found[key] = max(found[key], min(1 - math.floor(math.log10(scale)), 6))
+    return found
+
+
+def _numbers(row: Row, decimals: dict[tuple[str, int], int], *keys: str) -> list[str]:
+    places = decimals[row["market"], row["horizon"]]
+    return [f"{row[key]:z,.{places}f}" if math.isfinite(row[key]) else "-" for key in keys]
 
 
 def _interval(low: str, high: str) -> str:
@@ -66,9 +74,9 @@ def regret_table(rows: list[Row], *, quantiles: bool = True) -> Table:
     shown = {key: words for key, words in counts.items() if any(row[key] for row in rows)}
     header = ["market", "policy", "T", "seeds", "mean regret", "95% interval"]
     header += ["median", "95th pct", "CPU s"] * quantiles + [name for name, _ in shown.values()]
-    body = []
+    body, decimals = [], _decimals(rows)
     for row in rows:
-        mean, low, high, median, tail = _numbers(row, "mean", "low", "high", "median", "p95")
+        mean, low, high, median, tail = _numbers(row, decimals, "mean", "low", "high", "median", "p95")
         line = [
             row["market"],
             marked(row["policy"], row["informed"]),
@@ -81,9 +89,9 @@ def regret_table(rows: list[Row], *, quantiles: bool = True) -> Table:
 
 
 def difference_table(rows: list[Row]) -> Table:
-    body = []
+    body, decimals = [], _decimals(rows)
     for row in rows:
-        mean, low, high = _numbers(row, "mean", "low", "high")
+        mean, low, high = _numbers(row, decimals, "mean", "low", "high")
         names = marked(row["policy"], row["informed"]), marked(row["baseline"], row["baseline_informed"])
         body.append(
             [row["market"], *names, f"{row['horizon']:,}", f"{row['seeds']:,}", mean, _interval(low, high)]
