@@ -33,7 +33,7 @@ def array(name: str, value: Any, ndim: int) -> Any:
             if value is None or isinstance(value, str | bytes | bool):
                 raise TypeError
             converted = np.array(value, dtype=np.float64)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise InputError(f"{name} must be {_SHAPES[ndim]}, got {_brief(value)}") from None
         if not np.isfinite(converted).all():
             raise InputError(f"{name} must be finite, but holds NaN or infinity")

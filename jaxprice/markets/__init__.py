@@ -1,7 +1,8 @@
 """Markets: who arrives, what they would pay, and what a clairvoyant would earn."""
 
+from jaxprice.markets.generator import random_market
 from jaxprice.markets.linear import Market
 from jaxprice.markets.named import describe, get, names
 from jaxprice.markets.robustness import DemandMarket, RedrawnMarket
 
-__all__ = ["DemandMarket", "Market", "RedrawnMarket", "describe", "get", "names"]
+__all__ = ["DemandMarket", "Market", "RedrawnMarket", "describe", "get", "names", "random_market"]

@@ -3,10 +3,13 @@
 import dataclasses
 from typing import TYPE_CHECKING, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import Array
 
 if TYPE_CHECKING:
+    from jaxprice.markets.contexts import Contexts
     from jaxprice.markets.linear import Market
 
 _SAMPLE = 20_000
@@ -44,15 +47,13 @@ class AssumptionReport:
 
 def check_assumptions(market: "Market") -> AssumptionReport:
     with jax.enable_x64(True):
-        key = jax.random.key(0)
-        sample = np.asarray(market.index(market.contexts.sample(key, _SAMPLE)))
+        typical, early = map(np.asarray, _draw(market.contexts))
+        sample = typical @ market.theta + market.intercept
         known = market.contexts.index_range(np.asarray(market.theta))
         bounded = known is None or bool(np.isfinite(known).all())
         ends = np.add(known, market.intercept) if known and bounded else (sample.min(), sample.max())
         unimodal, sigma_r, L_r = _unimodality(market, np.linspace(ends[0], ends[1], 101))
-        outside = 1 - market.noise.tail(-sample).mean() + market.noise.tail(market.p_max - sample).mean()
-        # Assumption 4 is needed in the pilot only, so it is judged on the first rounds.
-        early = np.asarray(market.contexts.at_rounds(key, jax.numpy.arange(1000)))
+        outside = 1 - _tail(market, -sample).mean() + _tail(market, market.p_max - sample).mean()
         verdicts = {
             1: _boundedness(market, bounded, sampled=known is None),
             2: _smoothness(market, np.linspace(-ends[1], market.p_max - ends[0], 100_001)),
@@ -60,6 +61,21 @@ def check_assumptions(market: "Market") -> AssumptionReport:
             4: _diversity(early),
         }
         return AssumptionReport(verdicts, sigma_r, L_r, bool(outside < 0.01))
+
+
+@eqx.filter_jit
+def _draw(contexts: "Contexts") -> tuple[Array, Array]:
+    """Typical contexts, and those of the first rounds, since only the pilot needs Assumption 4."""
+    key = jax.random.key(0)
+    early = contexts.at_rounds(key, jax.numpy.arange(1000, dtype="int32"))
+    return contexts.sample(key, _SAMPLE).astype(float), early.astype(float)
+
+
+_compiled_tail = eqx.filter_jit(lambda noise, z: noise.tail(z))
+
+
+def _tail(market: "Market", z: np.ndarray) -> np.ndarray:
+    return np.asarray(_compiled_tail(market.noise, z))
 
 
 def _boundedness(market: "Market", bounded_contexts: bool, sampled: bool) -> Verdict:
@@ -78,7 +94,7 @@ def _smoothness(market: "Market", residuals: np.ndarray) -> Verdict:
         return Verdict(
             True, "g is smooth for every beta" if np.isinf(beta) else f"g is smooth up to beta = {beta:g}"
         )
-    if np.abs(np.diff(market.noise.tail(residuals))).max() > 0.01:
+    if np.abs(np.diff(_tail(market, residuals))).max() > 0.01:
         return Verdict(False, "g jumps")
     return Verdict(True, "g has no jump, so beta = 1 serves; the law states no more")
 
@@ -86,7 +102,7 @@ def _smoothness(market: "Market", residuals: np.ndarray) -> Verdict:
 def _unimodality(market: "Market", indices: np.ndarray) -> tuple[Verdict, float, float]:
     p_max = float(market.p_max)
     prices = np.linspace(0, p_max, _PRICES)[None]
-    revenue = prices * np.asarray(market.noise.tail(prices - indices[:, None]))
+    revenue = prices * _tail(market, prices - indices[:, None])
     best = revenue.argmax(axis=1)
     distance = np.abs(prices - prices[0, best][:, None])
     gap = revenue.max(axis=1, keepdims=True) - revenue

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -209,7 +209,9 @@ class Mixture(Noise):
     components: tuple[Noise, ...]
     weights: Any
 
-    def __init__(self, components: Sequence[Noise], weights: Any) -> None:
+    def __init__(self, components: Iterable[Noise], weights: Any) -> None:
+        if not isinstance(components, Iterable):
+            raise InputError(f"components must be a list of noise laws, got {type(components).__name__}")
         self.components = tuple(require_noise(component) for component in components)
         self.weights = weights = checks.array("weights", weights, 1)
         if len(weights) != len(self.components):
