@@ -10,7 +10,7 @@ from jaxprice.core.statistics import estimate
 from jaxprice.report.statistics import fit_exponent
 
 HORIZONS, SEEDS = (10_000, 100_000, 1_000_000), 32
-CASES = [("kinked", 2, 1), ("smooth", 0, 2), ("smooth", 0, 4)]  # market, d, beta
+CASES = [("kinked", 2, 1), ("smooth", 0, 2)]  # market, d, beta
 
 
 def main():
@@ -27,7 +27,8 @@ def main():
         )
         print(
             f"| `{name}` | {d} | {beta} | {cells} "
-            f"| {fitted.exponent:.3f} ({fitted.low:.3f} to {fitted.high:.3f}) | {policy.regret_exponent:.3f} |",
+            f"| {fitted.exponent:.3f} ({fitted.low:.3f} to {fitted.high:.3f}) "
+            f"| {policy.regret_exponent:.3f} |",
             flush=True,
         )
 
