@@ -15,9 +15,8 @@ from jaxprice.engine import memory, protocol
 from jaxprice.engine.randomness import Stream, draw_uniforms, replication_key, stream_key
 from jaxprice.policies.base import Policy, Problem
 
-# A batch is padded to this or to the simulator's block, so that all sizes share two programs. On
-# fewer rows XLA picks other CPU kernels, whose last digits differ from the simulator's.
-_SMALL_BLOCK = 64
+# A batch is padded to this or to the simulator's block, so that all sizes share two programs.
+_SMALL_BLOCK = 8
 
 # The state is carried as its leaves: flattening modules on every call would cost more than a quote.
 State = list[Array]

@@ -112,13 +112,14 @@ def test_a_per_round_policy_takes_one_customer_at_a_time():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["lpsp", "spline-thompson", "piloted-ucb"])
-def test_named_policies_across_a_save_in_mid_epoch(name, tmp_path):
+def test_named_policies_across_a_save_in_mid_epoch(name, tmp_path, float64):
+    """In float64, since a refit can magnify float32's rounding, which differs between two programs."""
     policy = jp.policies.get(name)
     run, seller = simulated(policy, 1500), seller_of(policy, 1500)
     before = feed(seller, run, 777, 1)
     seller.save(tmp_path / "seller")
     after = feed(jp.Seller.load(tmp_path / "seller"), run, 1500, 1500)
-    np.testing.assert_allclose(np.concatenate([before, after]), run.prices, atol=1e-4)
+    np.testing.assert_allclose(np.concatenate([before, after]), run.prices, atol=1e-7)
 
 
 def test_batch_sizes_and_new_sellers_share_two_programs(run):
