@@ -90,8 +90,8 @@ class Study:
             _refuse_misplaced_keys(table)
             if absent := [key for key in _REQUIRED if key not in table]:
                 raise InputError(f"the key {absent[0]!r} is missing")
-            arguments = {_REQUIRED.get(key, key): value for key, value in table.items()}
-            return cls(**{"name": path.stem, "base": path.parent} | arguments)
+            table.setdefault("name", path.stem)
+            return cls(base=path.parent, **{_REQUIRED.get(key, key): value for key, value in table.items()})
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""

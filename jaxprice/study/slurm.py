@@ -1,6 +1,8 @@
 """A study as a Slurm job array, through submitit. Each task is a shard, and all write to one folder."""
 
+import contextlib
 import dataclasses
+import io
 import math
 import os
 import re
@@ -110,7 +112,8 @@ def submit(
     # A copy holds no imported policy yet, so unpickling it needs none of the user's modules.
     calls = [_Shard(study.replace(), folder, (number, tasks), device, chunk) for number in range(tasks)]
     try:
-        jobs = executor.submit_array(calls)
+        with contextlib.redirect_stderr(io.StringIO()):  # submitit prints what it is about to raise
+            jobs = executor.submit_array(calls)
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from None
     return Submission(jobs[0].job_id.partition("_")[0], logs)
