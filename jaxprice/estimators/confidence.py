@@ -160,8 +160,13 @@ def _direction_norm(fits: BinFits, zeta: Array) -> Float[Array, "bins 2l+1 pairs
     own = np.pad(np.eye(size).reshape(size, degree, d), ((0, 0), (0, 1), (0, 0)))
     parts = [-fits.projection.transpose(0, 2, 1)[..., None], jnp.broadcast_to(own, (capacity, *own.shape))]
     linear = jnp.concatenate(parts, axis=3).reshape(capacity, size, -1)
-    factor = jnp.linalg.cholesky(fits.covariance + zeta * jnp.eye(size)[None])
-    scaled = jax.scipy.linalg.solve_triangular(factor, linear, lower=True)
+
+    def whiten(one_bin: tuple[Array, Array]) -> Array:
+        factor = jnp.linalg.cholesky(one_bin[0] + zeta * jnp.eye(size))
+        return jax.scipy.linalg.solve_triangular(factor, one_bin[1], lower=True)
+
+    # Bin by bin: a large batched LAPACK call can deadlock jaxlib's thread pool on a CPU.
+    scaled = jax.lax.map(whiten, (fits.covariance, linear))
     form = einsum("jrp,jrq->jpq", scaled, scaled).reshape(capacity, degree + 1, d + 1, degree + 1, d + 1)
     collapsed = einsum("jaibk,abm->jmik", form, chebyshev.products(degree))
     rows, columns = pair_indices(d)
