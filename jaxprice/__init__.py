@@ -21,11 +21,13 @@ _MODULES = {
     "markets": "markets",
     "noise": "markets.noise",
     "policies": "policies",
+    "report": "report",
     "testing": "testing",
     "tuning": "tuning",
 }
 _NAMES = {
     "DemandMarket": "markets",
+    "FitWarning": "logs",
     "InputError": "core.errors",
     "LPSP": "policies.lpsp",
     "Log": "core.log",

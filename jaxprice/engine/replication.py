@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxprice.core import checks
+from jaxprice.core.compiling import compiled
 from jaxprice.core.errors import InputError
 from jaxprice.engine import memory
 from jaxprice.engine.loop import play
@@ -59,7 +60,7 @@ def replicate(policy: Policy, market: BaseMarket, horizon: int, key: PRNGKeyArra
     return _replicate(policy, market, shared_oracle(market), horizon, key)
 
 
-@eqx.filter_jit
+@compiled
 def _replicate(
     policy: Policy, market: BaseMarket, oracle: Oracle | None, horizon: int, key: PRNGKeyArray
 ) -> Run:

@@ -1,36 +1,41 @@
 """Pricing policies by name. A policy of your own needs no entry here."""
 
-import contextlib
 from typing import Any
 
 from jaxprice.core.component import build
-from jaxprice.core.encoding import import_object
 from jaxprice.core.errors import require_known
+from jaxprice.policies.antitonic import Antitonic
 from jaxprice.policies.base import Policy
 from jaxprice.policies.baselines import Clairvoyant, Fixed, Uniform
+from jaxprice.policies.dip import DIP
+from jaxprice.policies.exucb import ExUCB
+from jaxprice.policies.fan import Fan
+from jaxprice.policies.ilpr import ILPR
+from jaxprice.policies.lpsp import LPSP
+from jaxprice.policies.piloted_ucb import PilotedUCB
+from jaxprice.policies.rmlp import RMLP
+from jaxprice.policies.spline_thompson import SplineThompson
+from jaxprice.policies.vape import VAPE
+from jaxprice.policies.wang_chen import WangChen
 
 __all__ = ["describe", "get", "names"]
 
 _REGISTRY: dict[str, type[Policy]] = {
+    "spline-thompson": SplineThompson,
+    "lpsp": LPSP,
+    "piloted-ucb": PilotedUCB,
+    "wang-chen": WangChen,
+    "fan": Fan,
+    "vape": VAPE,
+    "exucb": ExUCB,
+    "dip": DIP,
+    "antitonic": Antitonic,
+    "ilpr": ILPR,
+    "rmlp": RMLP,
     "uniform": Uniform,
     "fixed": Fixed,
     "clairvoyant": Clairvoyant,
 }
-for _name, _path in {
-    "lpsp": "lpsp:LPSP",
-    "spline-thompson": "spline_thompson:SplineThompson",
-    "piloted-ucb": "piloted_ucb:PilotedUCB",
-    "wang-chen": "wang_chen:WangChen",
-    "fan": "fan:Fan",
-    "vape": "vape:VAPE",
-    "exucb": "exucb:ExUCB",
-    "dip": "dip:DIP",
-    "antitonic": "antitonic:Antitonic",
-    "ilpr": "ilpr:ILPR",
-    "rmlp": "rmlp:RMLP",
-}.items():
-    with contextlib.suppress(Exception):  # a policy is listed once its module imports
-        _REGISTRY[_name] = import_object(f"jaxprice.policies.{_path}")
 
 
 def names() -> list[str]:

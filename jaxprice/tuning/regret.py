@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxprice.core.compiling import compiled
 from jaxprice.core.errors import InputError
 from jaxprice.engine.replication import check_arguments, shared_oracle, typed_keys
 from jaxprice.markets.base import BaseMarket, Oracle
@@ -69,14 +70,14 @@ def _mean_over_keys(function: Callable[[PRNGKeyArray], Any], keys: PRNGKeyArray)
     return jax.tree.map(lambda rows: rows[:, 0].mean(axis=0), jax.lax.map(function, keys, batch_size=batch))
 
 
-@eqx.filter_jit
+@compiled
 def _mean_regret(
     policy: Policy, market: BaseMarket, oracle: Oracle | None, horizon: int, keys: PRNGKeyArray
 ) -> Array:
     return _mean_over_keys(lambda key: outcome(policy, market, oracle, horizon, key), keys)
 
 
-@eqx.filter_jit
+@compiled
 def _mean_derivatives(
     policy: Policy,
     names: tuple[str, ...],
