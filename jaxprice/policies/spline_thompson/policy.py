@@ -67,7 +67,7 @@ class SplineThompson(Policy):
     ) -> tuple[Array, State]:
         rounds = state.tally.rounds
         # Until something sells, prices spread over ever more orders of magnitude.
-        searching = (1 - uniforms) ** (0.8 * jnp.log1p(rounds))
+        searching = jnp.exp(-2 * uniforms**2 * jnp.log1p(rounds))
         prices = jnp.where(state.tally.top_paid > 0, self._sample(state, contexts, uniforms), searching)
         return jnp.clip(jnp.where(rounds < _STAIRS, state.stair, prices), 0, 1) * problem.p_max, state
 
