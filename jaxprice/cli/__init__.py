@@ -1,36 +1,35 @@
 """The command line. Each command's module imports JAX only once it runs, so that `--help` is quick."""
 
-import importlib.util
 import os
 import sys
+from typing import Any
 
 import typer
 
+from jaxprice.cli import fit, listing, paper, report, run, submit, tune
 from jaxprice.core.errors import InputError
 
+_UsageError: Any = typer.BadParameter.__base__  # typer exports this class under no name of its own
 _COMMANDS = {
-    "run": "run",
-    "report": "report",
-    "submit": "submit",
-    "tune": "tune",
-    "paper": "paper",
-    "fit": "fit",
-    "list": "listing",
+    "run": run,
+    "report": report,
+    "submit": submit,
+    "tune": tune,
+    "paper": paper,
+    "fit": fit,
+    "list": listing,
 }
 
 
 def make_app() -> typer.Typer:
     app = typer.Typer(
         help="Simulate contextual dynamic pricing.",
-        no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
     for name, module in _COMMANDS.items():
-        if importlib.util.find_spec(f"jaxprice.cli.{module}"):
-            app.command(name)(importlib.import_module(f"jaxprice.cli.{module}").command)
+        app.command(name)(module.command)
     return app
 
 
@@ -38,7 +37,10 @@ def main() -> None:
     """Run a command. Bad input exits with 2 and a file error with 1, each with one line on standard error."""
     sys.path.append(os.getcwd())  # so that `my_module:MyPolicy` finds the user's file
     try:
-        make_app()(prog_name="jaxprice")
+        sys.exit(make_app()(sys.argv[1:] or ["--help"], prog_name="jaxprice", standalone_mode=False))
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        message, code = str(error), 2 if isinstance(error, InputError) else 1
+    except _UsageError as error:
+        message, code = error.format_message(), error.exit_code
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(code)

@@ -23,7 +23,7 @@ def set_up(device: str = "auto", *, across_hosts: bool = True) -> None:
         distributed.start()
     if device == "gpu" and jax.default_backend() != "gpu":
         raise InputError(
-            "--device gpu, but JAX found no GPU; it needs an NVIDIA driver and `pip install 'jaxprice[cuda]'`"
+            "--device gpu, but JAX found no GPU; it needs an NVIDIA driver and `pip install '.[cuda]'`"
         )
 
 

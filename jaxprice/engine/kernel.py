@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, PartitionSpec
 from jaxtyping import Array
 
+from jaxprice.core.compiling import compiled
 from jaxprice.core.numerics import zeros_like_shapes
 
 _AXIS = "replications"
@@ -52,7 +53,7 @@ def arrange(layout: Layout, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return padded.reshape(layout.groups, len(layout.devices), layout.width), np.asarray(used, np.int32)
 
 
-@eqx.filter_jit
+@compiled
 def chunk_program(
     function: Callable[..., Any], layout: Layout, arguments: tuple[Any, ...], grid: Array, used: Array
 ) -> Any:

@@ -91,7 +91,7 @@ def play(
 
     state = protocol.initial_state(policy, problem)
     scored = jax.eval_shape(trade, state, bounds[0], bounds[0])[3]
-    no_sums = zeros_like_shapes((scored.means, scored.totals)) if diagnostics else ({}, {})
+    no_sums: Any = zeros_like_shapes((scored.means, scored.totals)) if diagnostics else ({}, {})
     keeps_log = times is None or schedule.logged_rounds > 0
     log = Log.empty(horizon, problem.d, block) if times is None else schedule.empty_log(problem.d)
     curves = jnp.zeros((2, horizon + block if times is None else len(times)))

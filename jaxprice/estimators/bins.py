@@ -57,18 +57,14 @@ class Bins(eqx.Module):
         return jnp.clip(position, 0, (self.count - 1).astype(position.dtype)).astype(jnp.int32)
 
     def membership(self, position: Float[Array, " n"]) -> Float[Array, "capacity n"]:
-        """1 where a sample is in a bin, else 0.
-
-        Its derivative counts the samples that cross an edge. Each bin judges that from its own members,
-        twice over: an outsider's leverage on a sparse bin's fit is unbounded.
-        """
+        """1 where a sample is in a bin, else 0. Its derivative counts samples that cross an edge."""
         number = jnp.arange(self.capacity, dtype=jnp.int32)[:, None]
         edge = number.astype(position.dtype)
         past_left = jnp.where(number == 0, 1, step((position[None] - edge) / _EDGE_BANDWIDTH))
         past_right = jnp.where(
             number == self.count - 1, 0, step((position[None] - (edge + 1)) / _EDGE_BANDWIDTH)
         )
-        return jnp.where(number < self.count, past_left - past_right, 0) ** 2
+        return jnp.where(number < self.count, past_left - past_right, 0)
 
 
 def make_bins(pilot: Pilot, p_max: Any, count: Any, capacity: int | None = None, p_min: Any = 0.0) -> Bins:

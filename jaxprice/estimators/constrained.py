@@ -22,6 +22,7 @@ from jaxprice.estimators.pilot import Pilot
 
 _INNER_STEPS = 16
 _MOMENTUM = 0.6
+_SPARSE = 40  # samples; with fewer, theta leaps at one more, and its derivative is mostly noise
 _FLAT = 0.25  # a change in the sum of squares: one sale's largest variance
 
 
@@ -111,5 +112,13 @@ def _minimise_model(fits: BinFits, degree: int, reach: Array) -> tuple[Array, Ar
         return project(optax.apply_updates(shifts, updates), reach), state
 
     shifts, _ = jax.lax.fori_loop(0, _INNER_STEPS, descend, (fits.shifts, optimiser.init(fits.shifts)))
-    move = shifts - fits.shifts
+    move = _damp_derivative(shifts - fits.shifts, (fits.counts / (fits.counts + _SPARSE))[:, None] ** 2)
     return move, jnp.maximum(-jnp.sum(move * (2 * gradient + curvature_along(move)), axis=1), 0)
+
+
+@jax.custom_jvp
+def _damp_derivative(values: Array, factor: Array) -> Array:
+    return values
+
+
+_damp_derivative.defjvps(lambda tangent, _, values, factor: tangent * factor, None)

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxprice.core import checks
 from jaxprice.core.log import Log
-from jaxprice.core.numerics import einsum, matmul, take
+from jaxprice.core.numerics import clamp, einsum, matmul, take
 from jaxprice.estimators import chebyshev
 from jaxprice.estimators.bins import Bins, features, pair_indices
 from jaxprice.estimators.pilot import Pilot
@@ -139,15 +139,16 @@ def _solve(matrix: Array, inverse: Array, right: Array) -> Array:
 
 def _moments(log: Log, pilot: Pilot, bins: Bins, degree: int, shifts: Array) -> tuple[Array, Array, Array]:
     """Per bin, the sums of T_m(s) pairs for m <= 2l, of y T_m(s) (1, z) for m <= l, and of y^2."""
-    number = jnp.arange(bins.capacity, dtype=jnp.int32)[:, None]
+    left_edge = jnp.arange(bins.capacity, dtype=float)[:, None]
     d = shifts.shape[1]
 
     def block_sums(contexts: Array, prices: Array, sales: Array, valid: Array) -> Array:
         found = features(pilot, contexts, degree)
         position = bins.position(found.index, prices)
         weight = jnp.where(valid[None], bins.membership(position), 0)
-        s = local_coordinate(position[None], number, matmul(shifts, found.whitened))
-        s = jnp.where(weight > 0, s, 0)  # far from a bin the polynomials overflow
+        # An outsider has no weight, but its weight has a derivative: it would enter at the bin's edge.
+        inside = jnp.where(weight > 0, position[None], clamp(position[None], left_edge, left_edge + 1))
+        s = local_coordinate(inside, left_edge, matmul(shifts, found.whitened))
         terms = jnp.stack([weight * term for term in chebyshev.basis(s, 2 * degree)])
         columns = jnp.concatenate([found.pairs, found.pairs[: d + 1] * sales[None], sales[None] ** 2])
         return einsum("mjn,kn->mjk", terms, columns)

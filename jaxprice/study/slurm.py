@@ -100,7 +100,7 @@ def submit(
     try:
         import submitit
     except ImportError:
-        raise InputError("submitting needs submitit: pip install 'jaxprice[slurm]'") from None
+        raise InputError("submitting needs submitit: pip install '.[slurm]'") from None
     if not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("sbatch and srun are not on the PATH; submit from a Slurm cluster's login node")
     if not any(len(work.pending) for work in study.prepare(folder, redo=redo, chunk=chunk, watcher=watcher)):
