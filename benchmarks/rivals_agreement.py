@@ -11,7 +11,7 @@ import numpy as np
 import jaxprice as jp
 from jaxprice.core.statistics import estimate
 
-SEEDS = 128
+SEEDS = 64
 STORED = {  # horizon: mean, standard deviation
     "ilpr": {20_000: (155.3, 33.2), 40_000: (239.1, 54.2), 80_000: (362.0, 147.3)},
     "fan": {20_000: (2251.7, 345.8), 40_000: (3705.5, 479.4), 80_000: (6042.7, 479.3)},

@@ -127,7 +127,7 @@ class _Rehearsal:
         self.rows = 1 if self.schedule.sequential else self.schedule.block
         self.p_max = float(market.p_max)
         self.contexts = np.asarray(
-            jax.jit(market.contexts.sample, static_argnums=1)(jax.random.key(1), horizon)
+            jax.jit(lambda key: market.contexts.sample(key, horizon))(jax.random.key(1))
         )
         self.uniforms, self.reluctance = np.random.default_rng(2).random((2, horizon))
         self.start = jax.jit(lambda: protocol.initial_state(policy, problem))()

@@ -26,16 +26,16 @@ class RecursiveFit(NamedTuple):
     """Ridge regressions by rank-one updates; trailing axes hold separate regressions.
 
     `root` @ `root`' is the inverse Gram matrix. Updating the root (Potter) keeps that matrix positive.
-    Only the coefficients are compensated for rounding: in float32, `norm` can drift by a few percent.
+    Uncompensated, it would stop shrinking in float32 after some 200,000 observations at one point.
     """
 
     coefficients: Tally  # (k, ...)
-    root: Float[Array, "k k ..."]
+    root: Tally  # (k, k, ...)
 
     @classmethod
     def empty(cls, k: int, ridge: float, *batch: int) -> Self:
         root = jnp.eye(k).reshape((k, k) + (1,) * len(batch)) / ridge**0.5
-        return cls(Tally.zeros(k, *batch), jnp.broadcast_to(root, (k, k, *batch)))
+        return cls(Tally.zeros(k, *batch), Tally.zeros(k, k, *batch).add(root))
 
     def predict(self, features: Float[Array, "k ..."]) -> Array:
         return jnp.sum(self.coefficients.total * features, axis=0)
@@ -48,10 +48,10 @@ class RecursiveFit(NamedTuple):
         """The fit with one more observation. A regression whose features are all zero is unchanged."""
         whitened = self._whiten(features)
         variance = 1 + jnp.sum(whitened**2, axis=0)
-        gain = jnp.sum(self.root * whitened[None], axis=1)
+        gain = jnp.sum(self.root.total * whitened[None], axis=1)
         coefficients = self.coefficients.add(gain * ((target - self.predict(features)) / variance)[None])
         shrunk = whitened / (variance + jnp.sqrt(variance))[None]
-        return RecursiveFit(coefficients, self.root - gain[:, None] * shrunk[None])
+        return RecursiveFit(coefficients, self.root.add(-gain[:, None] * shrunk[None]))
 
     def _whiten(self, features: Array) -> Array:
-        return jnp.sum(self.root * features[:, None], axis=0)
+        return jnp.sum(self.root.total * features[:, None], axis=0)

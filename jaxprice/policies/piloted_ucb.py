@@ -108,7 +108,7 @@ class PilotedUCB(RoundPolicy):
                 value = value * x + coefficients[power][:, None]
             return value
 
-        square = sum(at_candidates(state.curves.root[:, k]) ** 2 for k in range(self.degree + 1))
+        square = sum(at_candidates(state.curves.root.total[:, k]) ** 2 for k in range(self.degree + 1))
         bound = jnp.sqrt(square * math.log(horizon)) + horizon ** (-self.beta / (2 * self.beta + 1))
         upper = jnp.minimum(at_candidates(state.curves.coefficients.total) + self.alpha * bound, 1)
         prices = centres + half * x

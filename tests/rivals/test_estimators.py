@@ -90,15 +90,14 @@ def test_likelihood_fit_matches_scipy(l1):
 
 def test_rank_one_updates_match_a_direct_solve_after_many_rounds_at_one_point():
     random = np.random.default_rng(2)
-    x = np.concatenate([random.uniform(-1, 1, 50), np.full(300_000, 0.3)])
+    x = np.concatenate([random.uniform(-1, 1, 50), np.full(1_000_000, 0.3)])
     features, sales = np.vander(x, 4, increasing=True), (random.random(len(x)) < 0.7 - 0.2 * x) * 1.0
     step = lambda fit, row: (fit.absorb(*row), None)  # noqa: E731
     fit, _ = jax.jit(lambda *rows: jax.lax.scan(step, RecursiveFit.empty(4, 1e-3), rows))(features, sales)
     inverse = np.linalg.inv(features.T @ features + 1e-3 * np.eye(4))
     for row in features[[0, 1, -1]]:
         norm = np.sqrt(row @ inverse @ row)
-        # The root is not compensated for rounding, and this is its worst case: 3% at the repeated point.
-        assert float(fit.norm(jnp.asarray(row))) == pytest.approx(norm, rel=0.05)
+        assert float(fit.norm(jnp.asarray(row))) == pytest.approx(norm, rel=0.002)
         assert float(fit.predict(jnp.asarray(row))) == pytest.approx(
             row @ inverse @ features.T @ sales, abs=norm / 10
         )
