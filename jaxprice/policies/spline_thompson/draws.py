@@ -75,7 +75,10 @@ def make_draws(
     prices = jnp.minimum((best + offsets) / slope[:, None], ceiling)
     s = line[0] + line[1] * (prices - 1) + spread * _NODES[None]
     reach = float(basis.centres(len(fit.curve.bend))[-1])
-    visits = _FIRST_VISITS + read_table(jnp.maximum(fit.step.counts, 0), (s / reach + 1) / 2)
+    # Visits that sold nothing earn no trust: the Laplace approximation barely feels them.
+    chance = jax.nn.sigmoid(fit.curve.logits)
+    trusted = jnp.maximum(fit.step.counts, 0) * jnp.minimum(chance / (chance[fit.step.anchor] + 1e-12), 1)
+    visits = _FIRST_VISITS + read_table(trusted, (s / reach + 1) / 2)
     density = np.exp(-(_NODES**2) / 2)
     shares = 1 / (1 + _CAUTION * customers / _DRAWS * matmul(1 / visits, density / density.sum()))
     return Draws(line[2:] / spread, level, slope, stretch, best, jnp.cumsum(shares) / shares.sum())

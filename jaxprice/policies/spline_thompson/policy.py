@@ -45,7 +45,7 @@ class SplineThompson(Policy):
     intervals: the spline's resolution.
     """
 
-    exploration: Constant = constant(1.0, at_least=0)
+    exploration: Constant = constant(1.1, at_least=0)
     probes: Constant = constant(5.0, at_least=0)
     roughness: Constant = constant(0.25, above=0)
     growth: float = setting(1.125, at_least=1.01, at_most=10)
