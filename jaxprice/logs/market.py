@@ -26,10 +26,10 @@ _POINTS = 4097
 _CERTAIN = 17.0  # log-odds beyond which float32 cannot tell a probability from 0 or 1
 
 
-class FittedMarket(Market):
+class FittedMarket(Market):  # type: ignore[misc]  # mypy takes `constant()` for a default
     """A `Market` from a price log. It knows how the log's columns became its features."""
 
-    coding: Coding = eqx.field(static=True)
+    coding: Coding = eqx.field(static=True)  # type: ignore[misc]
 
     def __init__(
         self, theta: Any, intercept: Any = 0.0, *, p_max: Any, contexts: Contexts, noise: Noise, coding: Any
@@ -91,6 +91,7 @@ def tabulate(curve: Curve, needed: tuple[float, float], drawn: Any = None) -> tu
     adjusted = np.linspace(low, high, _POINTS)
     logits = curve.logit(adjusted)
     median = float(adjusted[np.abs(logits).argmin()])
+    survival: Any
     if drawn is None:
         survival = np.minimum.accumulate(scipy.special.expit(logits))
     else:

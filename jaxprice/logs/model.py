@@ -43,7 +43,7 @@ class Model:
         self.log, self.method, self._method = log, name, method
         self.features, self.p_max = log.features, float(log.prices.max())
         self._mean, self._matrix = whitening(log.contexts)
-        sample, used = self._sample(), self._matrix.any(axis=1)
+        sample, used = self._sample(), np.asarray(self._matrix.any(axis=1))
         with jax.enable_x64(True):
             self._estimate = estimate = method(sample, len(log.prices))
         if not all(np.isfinite(part).all() for part in (estimate.slopes, estimate.curve.logits)):
@@ -76,7 +76,7 @@ class Model:
             [1.0], median, p_max=self.p_max, contexts=typical, noise=noise, coding=[("index", None)]
         )
         with jax.enable_x64(True):
-            return np.array(_best_price(by_index, padded))[: len(index)]
+            return np.array(_best_price(by_index, jnp.asarray(padded)))[: len(index)]
 
     def curve(self) -> pd.DataFrame:
         """The average customer's `demand` by `price`, with a pointwise 95% band from `low` to `high`."""

@@ -74,7 +74,8 @@ def read_log(
     else:
         raise InputError(f"source must be a path or a DataFrame, got {type(source).__name__}")
     limits.require_size(len(table.frame))
-    chosen, notes = [(name, locate(table, name)) for name in (price, sale, *_names(features))], []
+    chosen = [(name, locate(table, name)) for name in (price, sale, *_names(features))]
+    notes: list[str] = []
     if features is None:
         others, notes = _other_columns(table, [at for _, at in chosen])
         chosen += others
@@ -117,7 +118,7 @@ def log_from_arrays(contexts: Any, prices: Any, sales: Any) -> PriceLog:
 def _as_array(values: Any) -> np.ndarray:
     """A list may mix numbers and texts, which NumPy would turn into texts."""
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     return np.asarray(values, object if isinstance(values, list | tuple) else None)
 
 

@@ -105,7 +105,8 @@ class Steps:
 
     def quote(self, state: State, contexts: np.ndarray, first: int) -> tuple[np.ndarray, State]:
         """Prices for the customers from round `first` on, and the state that `record` takes."""
-        prices, states = [], []
+        prices = []
+        states: list[State] = []
         for start, end, width in self._blocks(len(contexts)):
             block, state = self._quote_block(state, contexts[start:end], first + start, width)
             prices.append(np.asarray(block)[: end - start])

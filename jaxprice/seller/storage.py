@@ -60,7 +60,7 @@ def stored_state(saved: Saved, steps: Steps) -> State | None:
     if saved.layout != layout(steps):
         return None
     return [
-        jax.random.wrap_key_data(values, impl=jax.random.key_impl(like))
+        jax.random.wrap_key_data(jnp.asarray(values), impl=jax.random.key_impl(like))
         if _is_key(like)
         else jnp.asarray(values.view(like.dtype))  # NumPy stores bfloat16 as plain bytes
         for values, like in zip(saved.state, steps.initial, strict=True)
