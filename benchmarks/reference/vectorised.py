@@ -31,6 +31,7 @@ class Settings:
     rounding: bool = True
     rounding_period: int | None = None
     all_data: bool = False
+    short_power: float = 0.0
 
 
 class LPSP:
@@ -99,7 +100,8 @@ class LPSP:
             return
         s = self.settings
         used = slice(0, rounds.stop) if s.all_data else rounds
-        bound = Bound(s.C1, s.bias * bins.count**-s.beta, s.ridge / self.eta**2, s.c0, 1 / self.horizon)
+        C1 = s.C1 * min(self.horizon / 100_000, 1) ** s.short_power
+        bound = Bound(C1, s.bias * bins.count**-s.beta, s.ridge / self.eta**2, s.c0, 1 / self.horizon)
         radius = s.radius * self.pilot.error if s.refine else 0
         data = contexts[used], prices[used], sales[used]
         self.estimates.append(Estimate(self.pilot, bins, *data, self.degree, radius, bound, **solver))

@@ -105,10 +105,11 @@ class Runner:
         share = _ceil(min(chunk, replications) if chunk else _ceil(replications, self.threads), len(spread))
         width = min(widest, 1 << (share - 1).bit_length(), 1 << (fitting // self.threads).bit_length() - 1)
         groups = int(np.clip(_CHUNK_ROUNDS // (workload.rounds * width), 1, _MOST_GROUPS)) if on_cpu else 1
-        self.layout = Layout(spread, groups, width)
+        # With room for one group only, XLA runs it outside the loop, even in the empty call that compiles.
+        self.layout = Layout(spread, max(groups, 2), width)
         needed = _ceil(share, width)
         even = _ceil(needed, _ceil(needed, groups))  # equal chunks, so that the threads finish together
-        self.chunk = min(chunk or even * width * len(spread), self.layout.capacity)
+        self.chunk = min(chunk or even * width * len(spread), groups * width * len(spread))
 
     @property
     def peak_bytes(self) -> int:

@@ -79,7 +79,7 @@ def _optional(package: str, purpose: str) -> Any:
         return importlib.import_module(package)
     except ImportError:
         name = package.partition(".")[0]
-        raise InputError(f"reading {purpose} needs {name}: pip install 'jaxprice[files]'") from None
+        raise InputError(f"reading {purpose} needs {name}: pip install {name}") from None
 
 
 class _Header(NamedTuple):

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxprice.core.component import Component
+from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 
 
@@ -104,8 +105,10 @@ class Policy(Component):
         self, problem: Problem, state: Any, contexts: Array, uniforms: Array, valid: Array
     ) -> tuple[Quote, Any]:
         """`quote` with its reasons. Override both to have intervals or purposes scored."""
-        prices, state = self.quote(problem, state, contexts, uniforms, valid)
-        return Quote(prices), state
+        answer = self.quote(problem, state, contexts, uniforms, valid)
+        if not (isinstance(answer, tuple) and len(answer) == 2):
+            raise InputError(f"{type(self).__name__}.quote must return the prices and the state")
+        return Quote(answer[0]), answer[1]
 
     def record(
         self,

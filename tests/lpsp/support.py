@@ -14,7 +14,7 @@ from jaxprice.engine.randomness import Stream, draw_uniforms, stream_key
 HORIZON = 4000
 CONSTANTS = {"C1": 0.1, "bias": 1.0, "radius": 2.0, "ridge": 0.1, "c0": 0.01}
 SCHEDULE = {"N0": 50, "pilot_length": 1.0, "bins": 1.0, "cells": 16}
-SWITCHES = {"refine": True, "rounding": True, "rounding_period": None, "all_data": False}
+SWITCHES = {"refine": True, "rounding": True, "rounding_period": None, "all_data": False, "short_power": 0.0}
 
 
 class Inspected(jp.LPSP):

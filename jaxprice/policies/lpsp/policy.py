@@ -23,6 +23,8 @@ from jaxprice.policies.lpsp.narrowing import Interval
 from jaxprice.policies.lpsp.narrowing_derivative import differentiable_narrow
 from jaxprice.policies.lpsp.rounding import round_prices
 
+_LONG_HORIZON = 100_000
+
 
 class State(NamedTuple):
     stage: Int[Array, ""]
@@ -43,6 +45,8 @@ class LPSP(Policy):
     radius: eq. (2)'s ball, in standard errors of the pilot.
     ridge: the bound's zeta is `ridge` eta^-2.
     c0: a bin is gated out unless lambda_min(Lambda_j) >= c0 sqrt(n_j).
+    short_power: for T below 100,000 the bound is multiplied by (T / 100,000)^short_power, because a
+        lost p* costs less in a short run. 0 keeps the paper's bound.
     N0: epoch tau has 2^tau N0 rounds.
     pilot_length: the pilot has `pilot_length` sqrt(d) eta^-2 rounds.
     bins: an epoch of N rounds has ceil(`bins` N^(1 / (2 beta + 1))) bins.
@@ -61,6 +65,7 @@ class LPSP(Policy):
     radius: Constant = constant(None, at_least=0)
     ridge: Constant = constant(None, above=0)
     c0: Constant = constant(None, above=0)
+    short_power: float = setting(0.2, at_least=0, at_most=1)
     N0: int = setting(None, kind=int)
     pilot_length: float = setting(None, kind=float, above=0)
     bins: float = setting(None, kind=float, above=0, at_most=100)
@@ -176,9 +181,12 @@ class LPSP(Policy):
             residual = convergence.residual.max()
         else:
             fit, residual = fit_local_polynomial(log, state.pilot, bins, self.beta), jnp.zeros(())
+        C1 = self.C1
+        if problem.horizon < _LONG_HORIZON:
+            C1 = C1 * (problem.horizon / _LONG_HORIZON) ** self.short_power
         bound = confidence_bound(
             fit,
-            C1=self.C1,
+            C1=C1,
             bias=bins.count.astype(float) ** -self.beta * self.bias,
             zeta=self.ridge * problem.horizon ** schedule.rate(self.beta),
             c0=self.c0,
