@@ -37,7 +37,7 @@ def main() -> None:
     """Run a command. Bad input exits with 2 and a file error with 1, each with one line on standard error."""
     sys.path.append(os.getcwd())  # so that `my_module:MyPolicy` finds the user's file
     try:
-        sys.exit(make_app()(sys.argv[1:] or ["--help"], prog_name="jaxprice", standalone_mode=False))
+        sys.exit(make_app()(sys.argv[1:] or ["--help"], prog_name="jaxprice", standalone_mode=False) or 0)
     except (InputError, OSError) as error:
         message, code = str(error), 2 if isinstance(error, InputError) else 1
     except _UsageError as error:

@@ -105,7 +105,7 @@ def test_workbook_with_a_cover_sheet_a_title_and_numbers_as_text(tmp_path):
 @pytest.mark.parametrize(("package", "start"), [("pyarrow.parquet", b"PAR1"), ("openpyxl", b"PK\x03\x04")])
 def test_an_absent_extra_is_named(read, monkeypatch, package, start):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(jp.InputError, match=r"pip install 'jaxprice\[files\]'"):
+    with pytest.raises(jp.InputError, match=r"needs (\w+): pip install \1"):
         read(start)
 
 
