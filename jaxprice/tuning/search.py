@@ -23,6 +23,8 @@ Scorer = Callable[[Policy, int, Sequence[str]], Score]
 _PAIRS = 4
 _SPREAD = 0.3  # of evolution's perturbations, in coordinates
 _LEARNING_RATE = 0.5
+_FLAT = 1e-6  # a gradient this small, in coordinates, says nothing of where to go
+_LEAP = 1.5
 
 
 class Step(NamedTuple):
@@ -30,10 +32,11 @@ class Step(NamedTuple):
     state: list[Any]  # as JSON values
     tried: np.ndarray
     score: Score
+    evaluations: int  # batches of seeds that it ran
 
 
 class Method(abc.ABC):
-    evaluations = 1  # batches of seeds that one step runs
+    evaluations = 1  # in an ordinary step
 
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -59,7 +62,9 @@ class _Descent(Method):
     def step(self, number: int, point: np.ndarray, state: list[Any], score: Scorer) -> Step:
         found = self.direction(number, point, score)
         if not np.isfinite([found.loss, *found.gradient]).all():  # the history shows it as NaN
-            return Step(point, state, point, found._replace(loss=math.nan))
+            return Step(point, state, point, found._replace(loss=math.nan), self.evaluations)
+        if np.abs(found.gradient).max() < _FLAT:
+            return self._leave_plateau(number, point, state, found, score)
         position = jnp.asarray(point, float)
         blank, structure = jax.tree.flatten(self.optimiser.init(position))
         if state and [np.shape(leaf) for leaf in state] != [np.shape(leaf) for leaf in blank]:
@@ -72,7 +77,24 @@ class _Descent(Method):
             gradient, value = jnp.asarray(found.gradient, float), jnp.asarray(found.loss)
             move, after = update(gradient, structure.unflatten(leaves), position, value=value)
         moved = np.clip(point + np.asarray(move), self.space.low, self.space.high)
-        return Step(moved, [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(after)], point, found)
+        return Step(
+            moved,
+            [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(after)],
+            point,
+            found,
+            self.evaluations,
+        )
+
+    def _leave_plateau(
+        self, number: int, point: np.ndarray, state: list[Any], found: Score, score: Scorer
+    ) -> Step:
+        """Move to the best of some long leaps. Bounds too wide to drop any price make such a plateau."""
+        directions = np.unique([*np.eye(len(point)), np.ones(len(point))], axis=0)
+        leaps = _LEAP * (1 + number % 3) * np.concatenate([directions, -directions])
+        trials = [point, *np.clip(point + leaps, self.space.low, self.space.high)]
+        losses = [score(self.space.at(trial), number * self.evaluations, ()).loss for trial in trials]
+        best = trials[np.argmin(np.nan_to_num(losses, nan=np.inf))]
+        return Step(best, state, point, found, self.evaluations + len(trials))
 
 
 class Gradient(_Descent):
@@ -107,7 +129,7 @@ class Evolution(_Descent):
         moves = np.random.default_rng([self.seed, number]).standard_normal((_PAIRS, len(point)))
         pairs = [
             [
-                score(self.space.at(point + sign * _SPREAD * move), number * _PAIRS + pair, ())[:3]
+                score(self.space.at(point + sign * _SPREAD * move), number * self.evaluations + pair, ())[:3]
                 for sign in (1, -1)
             ]
             for pair, move in enumerate(moves)
@@ -133,5 +155,5 @@ class Grid(Method):
         tried = np.array(next(itertools.islice(itertools.product(*self.lines), number, None)))
         found = score(self.space.at(tried), 0, ())
         if found.loss < (state[0] if state else math.inf):
-            return Step(tried, [found.loss], tried, found)
-        return Step(point, state, tried, found)
+            return Step(tried, [found.loss], tried, found, 1)
+        return Step(point, state, tried, found, 1)

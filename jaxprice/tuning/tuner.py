@@ -55,6 +55,7 @@ def tune(
     method: "gradient", "evolution" or "grid"; "auto" takes the gradient where every parameter has one.
     optimiser: any optax optimiser, acting on the logarithms of positive parameters.
     budget: simulated rounds for the search; by default enough for 30 steps, or for the whole grid.
+        A last step that has to leave a plateau can overrun it.
     seeds: replications in one evaluation; they are fresh at each step. A grid with a budget spends it all.
     tail: minimise the mean of this share of the seeds, those with most regret.
     min_coverage: a floor on mean last-epoch coverage, held by a penalty.
@@ -91,13 +92,16 @@ def tune(
         if out and jax.process_index() == 0:
             record.save(out)
         if progress:
-            progress(len(record._steps), steps)
+            progress(len(record._steps) if record._progress else steps, steps)
         return record
 
     record = keep(record)
-    for number in range(len(record._steps), steps):
-        point, state, tried, found = searcher.step(number, np.asarray(point), state, score)
-        rounds = (1 + (number + 1) * searcher.evaluations) * seeds * objective.rounds_per_seed
+    batch_rounds = seeds * objective.rounds_per_seed
+    rounds = record._steps[-1]["rounds"] if record._steps else batch_rounds
+    while rounds // batch_rounds <= 1 + (steps - 1) * searcher.evaluations:
+        number = len(record._steps)
+        point, state, tried, found, evaluations = searcher.step(number, np.asarray(point), state, score)
+        rounds += evaluations * batch_rounds
         row = {"step": number, "rounds": rounds, **space.values(tried)}
         row |= {"regret": found.regret, "coverage": found.coverage, "loss": found.loss}
         record = keep(

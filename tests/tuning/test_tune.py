@@ -53,6 +53,13 @@ def test_bounds_hold_under_any_optimiser():
     assert tuned.history.centre.max() <= 0.3
 
 
+@pytest.mark.parametrize("method", ["gradient", "evolution"])
+def test_a_plateau_is_left(method):
+    # Above p_max every price is clipped to it, so regret is exactly flat there.
+    tuned = jp.tune(Band(3.0, spread=0.01), MARKET, 100, parameters={"centre": (0.1, 5)}, method=method)
+    assert tuned.parameters["centre"] == pytest.approx(0.5, abs=0.05)
+
+
 def test_a_static_parameter_is_chosen_from_its_list():
     assert jp.tune(Band(), MARKET, 100, parameters={"offset": [0, 30]}).policy.offset == 30
 
