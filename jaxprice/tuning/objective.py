@@ -11,6 +11,7 @@ from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.base import Policy
 from jaxprice.tuning.sensitivity import Measured, measure
 
+_OFFSET = 0.05  # keeps the logarithm's slope finite where regret can reach zero
 _PENALTY = 10.0  # a point of coverage below the floor costs as much as a tenth more regret
 
 
@@ -23,7 +24,7 @@ class Case(NamedTuple):
 
 
 class Score(NamedTuple):
-    """`loss` is the log of `regret`, the mean over cases of regret over its start's, plus the penalty."""
+    """`regret` is the mean over cases of regret over its start's; `loss` is its offset log plus the penalty."""
 
     loss: float
     regret: float
@@ -76,7 +77,7 @@ class Objective:
             if names:
                 d_regret += weight * measured.d_regret[worst].mean(axis=0)
                 d_penalty -= _PENALTY * measured.d_coverage.mean(axis=0) if shortfall else 0
-        positive = max(regret, 1e-12)
+        positive = regret + _OFFSET
         return Score(
             math.log(positive) + penalty,
             float(regret),
