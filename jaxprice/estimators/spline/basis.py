@@ -3,8 +3,6 @@
 Everything beyond the knots is squeezed into a margin, so that no distant price has unbounded leverage.
 """
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,7 +30,6 @@ def centres(size: int) -> np.ndarray:
     return spacing(size) * (np.arange(size) - 1) - REACH
 
 
-@functools.cache
 def to_pieces(size: int) -> np.ndarray:
     """The map (pieces, 4, size) from coefficients to each piece's polynomial; the outer two are lines."""
     pieces = np.zeros((size - 1, 4, size))

@@ -18,7 +18,6 @@ from jaxprice.estimators.spline.newton import Search
 
 _DRAWS = 16
 _NODES = np.linspace(-4, 4, 33)  # of v; beyond them the best s is held
-_GRID = np.linspace(-7, 10, 96)  # `_fan_out` turns it into s, counted from its value at the typical price
 _CAUTION = 5.0  # a draw gets about a fifth as many customers as have met its prices before, or its share
 _FIRST_VISITS = 2.0
 
@@ -89,7 +88,8 @@ def _best_s(
 ) -> Float[Array, "draws nodes"]:
     """The global maximiser of min(s + offset, most) * demand(s): a grid's, refined by a parabola."""
     draws, nodes = offsets.shape
-    grid, gap = centre + _fan_out(jnp.asarray(_GRID)), float(_GRID[1] - _GRID[0])
+    steps = np.linspace(-7, 10, 96)  # not shared: JAX may keep an array's float32 copy under enable_x64
+    grid, gap = centre + _fan_out(jnp.asarray(steps)), float(steps[1] - steps[0])
     demand = jax.nn.sigmoid(matmul(basis.matrix(grid, logits.shape[1]), logits.T))
     prices = jnp.minimum(grid[:, None] + offsets.reshape(1, -1), jnp.repeat(most, nodes)[None])
     revenue = prices * jnp.repeat(demand, nodes, axis=1)
@@ -102,7 +102,7 @@ def _best_s(
     cells = around * draws + jnp.arange(draws, dtype=jnp.int32)[None, :, None]
     below, at, above = (take(grid, around) + offsets[None]) * take(demand.ravel(), cells)
     shift = (above - below) / (2 * jnp.maximum(2 * at - below - above, 1e-20))
-    return centre + _fan_out(take(_GRID, row) + gap * jnp.clip(shift, -1, 1))
+    return centre + _fan_out(take(steps, row) + gap * jnp.clip(shift, -1, 1))
 
 
 def _fan_out(steps: Array) -> Array:
