@@ -7,6 +7,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxprice.core.checks import is_traced
 
@@ -34,6 +35,20 @@ def _options() -> dict[str, Any]:
     return {name: value for name, value in _CPU_OPTIONS.items() if on_cpu and _accepted(name, value)}
 
 
+def fresh_copies(tree: Any) -> Any:
+    """`tree` with its NumPy float arrays copied, in the current precision.
+
+    jax 0.10 remembers an array object's conversion whatever the precision, so a market that was closed
+    over in float32 would fail in float64.
+    """
+
+    def copy(leaf: Any) -> Any:
+        is_float = isinstance(leaf, np.ndarray) and leaf.dtype == np.float64
+        return leaf.astype(jax.dtypes.canonicalize_dtype(float)) if is_float else leaf
+
+    return jax.tree.map(copy, tree)
+
+
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile `function`. Inside a caller's own jit or vmap it gets the caller's options, as JAX requires."""
     nested = eqx.filter_jit(function)
@@ -42,7 +57,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         # Under a jit whose arguments are all closed over, only a new array shows that it is tracing.
-        return (nested if is_traced(arguments, jnp.negative(0.0)) else alone())(*arguments)
+        return (nested if is_traced(arguments, jnp.negative(0.0)) else alone())(*fresh_copies(arguments))
 
     call.lower = nested.lower  # type: ignore[attr-defined]
     return call

@@ -108,7 +108,7 @@ def post_prices(
     asked = jnp.asarray(quote.prices, uniforms.dtype)
     if asked.shape != uniforms.shape:
         raise InputError(
-            f"{type(policy).__name__} must give one price a customer, shape {uniforms.shape}, not {asked.shape}"
+            f"{type(policy).__name__} must give one price a customer, {uniforms.shape}, not {asked.shape}"
         )
     outside = (asked < 0) | (asked > problem.p_max)
     prices = jnp.where(

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxprice.core import checks
+from jaxprice.core.compiling import compiled
 from jaxprice.core.errors import InputError
 from jaxprice.engine import memory, protocol
 from jaxprice.engine.loop import Outcome, play
@@ -44,7 +45,7 @@ def check_times(times: Any, horizon: int) -> np.ndarray:
     return values.astype(np.int32)
 
 
-@eqx.filter_jit  # for its cache: every result is static
+@compiled  # for its cache: every result is static
 def workload(policy: Policy, market: BaseMarket, horizon: int) -> Workload:
     """The cost of one replication, from shapes alone."""
     market = market.for_replication(jax.random.key(0))

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprice.core import checks
 from jaxprice.core.log import Log
-from jaxprice.core.numerics import einsum, matmul, select, zeros_like_shapes
+from jaxprice.core.numerics import damp_derivative, einsum, matmul, select, zeros_like_shapes
 from jaxprice.estimators import chebyshev
 from jaxprice.estimators.bins import Bins
 from jaxprice.estimators.local_polynomial import BinFits, LocalPolynomial, degree_of, fit_bins, no_shifts
@@ -112,13 +112,5 @@ def _minimise_model(fits: BinFits, degree: int, reach: Array) -> tuple[Array, Ar
         return project(optax.apply_updates(shifts, updates), reach), state
 
     shifts, _ = jax.lax.fori_loop(0, _INNER_STEPS, descend, (fits.shifts, optimiser.init(fits.shifts)))
-    move = _damp_derivative(shifts - fits.shifts, (fits.counts / (fits.counts + _SPARSE))[:, None] ** 2)
+    move = damp_derivative(shifts - fits.shifts, (fits.counts / (fits.counts + _SPARSE)) ** 2)
     return move, jnp.maximum(-jnp.sum(move * (2 * gradient + curvature_along(move)), axis=1), 0)
-
-
-@jax.custom_jvp
-def _damp_derivative(values: Array, factor: Array) -> Array:
-    return values
-
-
-_damp_derivative.defjvps(lambda tangent, _, values, factor: tangent * factor, None)

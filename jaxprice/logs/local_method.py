@@ -1,7 +1,8 @@
 """The paper's method on a log: Algorithm 2 and eq. (2), from a logit's theta in place of Algorithm 1's.
 
 Eq. (2) gives a theta for each bin. Their average, weighted by each objective's curvature, starts Gauss-Newton
-steps on the sum of those objectives at one theta for all bins. The curve is Algorithm 2 at that theta.
+steps on the sum of those objectives at one theta for all bins. The pilot starts them again, and the
+two answers are averaged. The curve is Algorithm 2 at that theta.
 """
 
 import functools
@@ -66,17 +67,27 @@ def estimate(sample: Sample, room: int, beta: float) -> Estimate:
     refined, _ = _equation_2(log, *_place(sample, slopes, count), beta, radius)
     shifts = np.asarray(refined.fits.shifts)[:count] * fit.bins.width / 2
     move = _inverse(bins.curvature.sum(axis=0)) @ np.einsum("jab,jb->a", bins.curvature, shifts)
-    share = 1.0
-    for _ in range(_ROUNDS):
-        away = slopes + share * move - pilot
-        slopes = pilot + away * (radius / distance if (distance := np.linalg.norm(away)) > radius else 1)
-        fit, bins = fit_at(slopes)
-        score, covariance = bins.score.sum(axis=0), _covariance(bins)
-        if score @ move < 0:  # rows cross the bins' edges as theta moves, so full steps can go on for ever
-            share /= 2
-        move = _inverse(bins.curvature.sum(axis=0)) @ score
-        if converged := bool(share**2 * move @ _inverse(covariance) @ move < _SETTLED):
-            break
+
+    def settle(move: np.ndarray) -> tuple[np.ndarray, bool]:
+        slopes, share = pilot, 1.0
+        for _ in range(_ROUNDS):
+            away = slopes + share * move - pilot
+            slopes = pilot + away * (radius / distance if (distance := np.linalg.norm(away)) > radius else 1)
+            terms = fit_at(slopes)[1]
+            score = terms.score.sum(axis=0)
+            if (
+                score @ move < 0
+            ):  # rows cross the bins' edges as theta moves, so full steps can go on for ever
+                share /= 2
+            move = _inverse(terms.curvature.sum(axis=0)) @ score
+            if share**2 * move @ _inverse(_covariance(terms)) @ move < _SETTLED:
+                return slopes, True
+        return slopes, False
+
+    # Those crossings also give the objective many shallow minima, so average two starts' answers.
+    answers, settled = zip(settle(move), settle(0 * move), strict=True)
+    fit, bins = fit_at(np.mean(answers, axis=0))
+    covariance, converged = _covariance(bins), all(settled)
     if abs(logit.price_slope) < Z_95 * logit.price_slope_se:  # theta's scale is then anyone's guess
         covariance = covariance + gradient @ logit.covariance @ gradient.T
     return _tabulate(sample, fit, bins, covariance, max(logit.price_slope, 0), converged)

@@ -8,6 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from jaxprice.core.compiling import fresh_copies
+
 if TYPE_CHECKING:
     from jaxprice.markets.contexts import Contexts
     from jaxprice.markets.linear import Market
@@ -47,6 +49,7 @@ class AssumptionReport:
 
 def check_assumptions(market: "Market") -> AssumptionReport:
     with jax.enable_x64(True):
+        market = fresh_copies(market)
         typical, early = map(np.asarray, _draw(market.contexts))
         sample = typical @ market.theta + market.intercept
         known = market.contexts.index_range(np.asarray(market.theta))

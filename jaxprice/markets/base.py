@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import equinox as eqx
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxprice.core.compiling import compiled
 from jaxprice.core.component import Component
 from jaxprice.markets.contexts import Contexts
 
@@ -63,6 +64,6 @@ class FixedMarket(BaseMarket):
         return compiled_oracle(self).best(contexts)[1]
 
 
-@eqx.filter_jit
+@compiled
 def compiled_oracle(market: FixedMarket) -> Oracle:
     return market.oracle()

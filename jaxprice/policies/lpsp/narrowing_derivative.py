@@ -35,9 +35,8 @@ def _narrow_jvp(cells: int, primals: tuple[Any, ...], tangents: tuple[Any, ...])
 
     cell, d_cell = (interval[1] - interval[0]) / cells, (d_upper - d_lower) / cells
     outward = jnp.stack([-d_lower, d_upper]) / jnp.where(cell > 0, cell, 1)[None]
-    d_pessimistic, d_optimistic = (_with_ends(*pair, outward) for pair in zip(bounds, d_bounds, strict=True))
-
     pessimistic, optimistic = bounds
+    d_pessimistic, d_optimistic = _with_ends(pessimistic, d_bounds[0], outward), d_bounds[1]
     best = jnp.argmax(pessimistic, axis=0)[None]
     slack = optimistic - jnp.take_along_axis(pessimistic, best, 0)
     d_slack = d_optimistic - jnp.take_along_axis(d_pessimistic, best, 0)
