@@ -9,6 +9,13 @@ os.environ.setdefault("MPLBACKEND", "agg")
 import jax
 import pytest
 
+from jaxprice.core.compiling import forget_programs_if_crowded
+
+
+@pytest.fixture(autouse=True)
+def room_for_programs():
+    forget_programs_if_crowded(share=0.5)
+
 
 @pytest.fixture
 def float64():

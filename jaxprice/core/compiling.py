@@ -1,7 +1,11 @@
 """`eqx.filter_jit` with the compiler options that suit the simulator on a CPU."""
 
+import contextlib
 import functools
+import gc
+import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
@@ -18,6 +22,7 @@ _CPU_OPTIONS: dict[str, str | bool | int] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
 }
+_newly_traced = threading.Event()
 
 
 def _accepted(name: str, value: Any) -> bool:
@@ -49,15 +54,38 @@ def fresh_copies(tree: Any) -> Any:
     return jax.tree.map(copy, tree)
 
 
+def forget_programs_if_crowded(share: float = 0.7) -> None:
+    """Drop JAX's compiled programs once the process has used that share of its memory maps.
+
+    On Linux a CPU program takes up to a thousand of the 65,530 allowed, and running out aborts the process.
+    """
+    with contextlib.suppress(OSError):
+        limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > share * limit:
+            jax.clear_caches()
+            gc.collect()
+
+
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile `function`. Inside a caller's own jit or vmap it gets the caller's options, as JAX requires."""
-    nested = eqx.filter_jit(function)
-    alone = functools.cache(lambda: eqx.filter_jit(function, compiler_options=_options()))
+
+    @functools.wraps(function)
+    def traced(*arguments: Any) -> Any:
+        _newly_traced.set()
+        return function(*arguments)
+
+    nested = eqx.filter_jit(traced)
+    alone = functools.cache(lambda: eqx.filter_jit(traced, compiler_options=_options()))
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         # Under a jit whose arguments are all closed over, only a new array shows that it is tracing.
-        return (nested if is_traced(arguments, jnp.negative(0.0)) else alone())(*fresh_copies(arguments))
+        if is_traced(arguments, jnp.negative(0.0)):
+            return nested(*fresh_copies(arguments))
+        if _newly_traced.is_set():
+            _newly_traced.clear()
+            forget_programs_if_crowded()
+        return alone()(*fresh_copies(arguments))
 
     call.lower = nested.lower  # type: ignore[attr-defined]
     return call
