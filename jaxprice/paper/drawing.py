@@ -85,9 +85,9 @@ def rounding(found: Rows) -> Figure:
     figure, panels = style.panels(3 * len(horizons))
     for number, horizon in enumerate(horizons):
         theory, *measured = panels[3 * number : 3 * number + 3]
-        bounds = [rate(beta) for beta in _BETA], (2 * _BETA - 1) / (2 * _BETA + 1)
+        bounds: Any = [rate(beta) for beta in _BETA], (2 * _BETA - 1) / (2 * _BETA + 1)
         for line, powers in zip(styles.values(), bounds, strict=True):
-            theory.plot(_BETA, np.power(float(horizon), powers), **line | {"marker": ""})
+            theory.plot(_BETA, np.power(float(horizon), powers), **line | {"marker": ""})  # type: ignore[arg-type]
         theory.set(xlabel=_SMOOTHNESS, ylabel="bound, without constants", title=f"Remark 12, T = {horizon:,}")
         for axes, market in zip(measured, settings.MARKETS, strict=True):
             shown = _where(rows, market=market, horizon=horizon)

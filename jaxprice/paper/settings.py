@@ -19,8 +19,8 @@ TRUE_BETAS = (2, 6)
 ROUNDING_PERIOD = 4  # short enough that linear rounding is the more frequent from a bin's 20th visit on
 SQUARE_ROOT, LINEAR = "square-root", "linear"
 
-# Algorithm 3's own bins and bias term, and K.2.2's pilot. With N0 = 10 even T = 50 has a narrowed epoch.
-_AS_PRINTED = {"N0": 10, "pilot_length": 1, "bins": 1, "bias": 1}
+# Algorithm 3's own bins and bound, and K.2.2's pilot. With N0 = 10 even T = 50 has a narrowed epoch.
+_AS_PRINTED = {"N0": 10, "pilot_length": 1, "bins": 1, "bias": 1, "short_power": 0, "ridge": 0.1}
 # From benchmarks/paper_constants.toml.
 _C1 = {2: 0.0025, 4: 0.01, 6: 0.0025}
 _BANDWIDTH = 1
