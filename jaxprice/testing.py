@@ -66,7 +66,7 @@ def _check_prices(policy: Policy, run: Run, horizon: int) -> None:
 
 
 def _check_runs(policy: Policy, market: BaseMarket, horizon: int) -> None:
-    traces = []
+    traces: list[Any] = []
 
     @eqx.filter_jit
     def run_all(policy: Policy, market: BaseMarket, keys: jax.Array) -> Run:
@@ -167,6 +167,6 @@ class _Rehearsal:
                 )
             if end < horizon:
                 columns = (jnp.array(column, float) for column in (contexts, prices, sales))
-                log = Log(*columns, jnp.int32(start), jnp.int32(end), self.schedule.block)  # type: ignore[call-arg]
+                log = Log(*columns, jnp.int32(start), jnp.int32(end), self.schedule.block)  # type: ignore[call-arg, arg-type]
                 state = self.refit(state, log, jnp.int32(stage), jax.random.key(3))
         return asked, sales[:horizon]

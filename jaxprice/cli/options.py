@@ -86,7 +86,7 @@ def make_study(
         "horizons": [whole("horizon", text) for text in horizons] if horizons else None,
         "seeds": None if seeds is None else whole("seeds", seeds),
         "seed": None if seed is None else whole("seed", seed, at_least=0),
-        "float64": float64 or jax.config.jax_enable_x64 or None,
+        "float64": float64 or jax.config.jax_enable_x64 or None,  # type: ignore[attr-defined]
     }
     if file:
         study = Study.load(file)

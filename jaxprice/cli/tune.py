@@ -6,8 +6,6 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from jaxprice.cli import options, terminal
 from jaxprice.cli.options import option
 from jaxprice.core.errors import InputError, require_known
@@ -68,7 +66,7 @@ def command(
     speaks = terminal.start(device)
     with (
         terminal.stopping_on_signals(f"stopped; the same command resumes from {out}"),
-        jax.enable_x64(float64 or jax.config.jax_enable_x64),
+        jax.enable_x64(float64 or jax.config.jax_enable_x64),  # type: ignore[attr-defined]
         contextlib.redirect_stdout(sys.stderr),
         progress.watch() as watcher,
     ):
@@ -81,7 +79,9 @@ def command(
             watcher.advance("judging on held-out seeds" if done == steps else "tuning", done - shown)
             shown = done
 
-        arguments = dict(parameters=parameters, method=method, optimiser=chosen, out=out, progress=show)
+        arguments: dict[str, Any] = dict(
+            parameters=parameters, method=method, optimiser=chosen, out=out, progress=show
+        )
         tuned = tune(start, markets, horizons, **arguments, **numbers)
     distributed.finish()
     if speaks:

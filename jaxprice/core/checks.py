@@ -26,6 +26,7 @@ def _brief(value: Any) -> str:
 
 def array(name: str, value: Any, ndim: int) -> Any:
     """`value` as a finite array with `ndim` axes."""
+    converted: Any
     if is_traced(value):
         converted = jax.numpy.asarray(value, float)
     else:

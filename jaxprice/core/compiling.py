@@ -74,8 +74,9 @@ def compiled(function: Callable[..., Any]) -> Any:
         _newly_traced.set()
         return function(*arguments)
 
-    nested = eqx.filter_jit(traced)
-    alone = functools.cache(lambda: eqx.filter_jit(traced, compiler_options=_options()))
+    jit: Any = eqx.filter_jit  # its annotations leave out the options that it passes on
+    nested = jit(traced)
+    alone = functools.cache(lambda: jit(traced, compiler_options=_options()))
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:

@@ -16,7 +16,7 @@ Constant: TypeAlias = Any
 T = TypeVar("T")
 
 
-def constant(default: Any = dataclasses.MISSING, **limits: float) -> Any:
+def constant(default: Any = dataclasses.MISSING, **limits: Any) -> Any:
     """Declare a real hyperparameter, held as an array leaf: a new value compiles nothing.
 
     The limits are `above`, `at_least` and `at_most`. A default of None makes the field optional.

@@ -77,7 +77,7 @@ def _class_name(cls: Any) -> str:
     return f"{cls.family}.{cls.__name__}" if _is_ours(cls) else _import_path(cls)
 
 
-def _descendants(cls: type) -> Iterator[type]:
+def _descendants(cls: type[Any]) -> Iterator[type]:
     for child in cls.__subclasses__():
         yield child
         yield from _descendants(child)

@@ -12,7 +12,7 @@ matmul = functools.partial(jnp.matmul, precision="highest")
 einsum = functools.partial(jnp.einsum, precision="highest")
 
 
-def take(table: Any, index: Array) -> Array:
+def take(table: Any, index: Any) -> Array:
     """`table[index]` for indices that are in range; it compiles to less code than indexing does."""
     return jnp.take(jnp.asarray(table), index, axis=0, mode="clip")
 

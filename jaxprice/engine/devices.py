@@ -28,7 +28,7 @@ def set_up(device: str = "auto", *, across_hosts: bool = True) -> None:
 
 
 def _keep_compiled_programs() -> None:
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         with contextlib.suppress(OSError, RuntimeError):  # without a home to write to, only time is lost
             folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxprice"
             folder.mkdir(parents=True, exist_ok=True)

@@ -64,7 +64,7 @@ def play(
         served, state = serve(policy, market, problem, state, customers)
         return state, customers.contexts, served, serving.score(oracle, customers, served)
 
-    def run_stage(carry: _Carry, stage: Array) -> tuple[_Carry, tuple[dict[str, Array], dict[str, Array]]]:
+    def run_stage(carry: _Carry, stage: Array) -> tuple[_Carry, Any]:
         start, end = bounds[stage], bounds[stage + 1]
 
         def run_block(index: Array, carry: _Carry) -> _Carry:

@@ -85,7 +85,7 @@ def initial_state(policy: Policy, problem: Problem) -> Any:
 def _like(before: Any, after: Any, policy: Policy, method: str) -> Any:
     """`after`, once it is known to have the structure, shapes and dtypes of the state `before`."""
     source = f"{type(policy).__name__}.{method}"
-    if jax.tree.structure(before) != jax.tree.structure(after):
+    if jax.tree.structure(before) != jax.tree.structure(after):  # type: ignore[operator]
         raise InputError(f"{source} must return a state with the structure that init gave it")
     after = jax.tree.map(jnp.asarray, after)
     for (path, old), new in zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True):

@@ -17,7 +17,7 @@ _EDGE_BANDWIDTH = 0.08  # in bins: how near an edge a sample must be to count to
 class Features(NamedTuple):
     """What the local fits use of n contexts, with customers on the last axis."""
 
-    index: Float[Array, " n"]  # the pilot's
+    index: Float[Array, " n"]  # type: ignore[assignment]  # the pilot's
     whitened: Float[Array, "d n"]
     pairs: Float[Array, "pairs n"]  # products of two entries of (1, z), in `pair_indices` order
 

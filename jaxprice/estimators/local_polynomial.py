@@ -29,7 +29,7 @@ def degree_of(beta: Any) -> int:
 
 
 class BinFits(NamedTuple):
-    """Each bin's regression. U is the basis, and X = (U_0, ..., U_(l-1)) x z spans its derivative in theta."""
+    """Each bin's regression. U is the basis, and X = (U_0, ..., U_(l-1)) x z spans its slope in theta."""
 
     shifts: Float[Array, "bins d"]
     counts: Float[Array, " bins"]

@@ -85,9 +85,9 @@ def estimate(sample: Sample, room: int, beta: float) -> Estimate:
         return slopes, False
 
     # Those crossings also give the objective many shallow minima, so average two starts' answers.
-    answers, settled = zip(settle(move), settle(0 * move), strict=True)
-    fit, bins = fit_at(np.mean(answers, axis=0))
-    covariance, converged = _covariance(bins), all(settled)
+    (first, first_settled), (second, second_settled) = settle(move), settle(0 * move)
+    fit, bins = fit_at((first + second) / 2)
+    covariance, converged = _covariance(bins), first_settled and second_settled
     if abs(logit.price_slope) < Z_95 * logit.price_slope_se:  # theta's scale is then anyone's guess
         covariance = covariance + gradient @ logit.covariance @ gradient.T
     return _tabulate(sample, fit, bins, covariance, max(logit.price_slope, 0), converged)

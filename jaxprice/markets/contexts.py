@@ -71,8 +71,8 @@ class Bump(Contexts):
     """Eq. (16): independent coordinates with density proportional to (2/3 - x^2)^(m+1)."""
 
     d: int = setting(kind=int, at_least=0)
-    m: Constant
-    _quantiles: Any
+    m: Constant  # type: ignore[misc]
+    _quantiles: Any  # type: ignore[misc]
 
     def __init__(self, d: int, m: float = 2.0) -> None:
         self.d = d
@@ -146,7 +146,7 @@ class Empirical(Contexts):
         if not len(self.rows):
             raise InputError("rows must hold at least one context")
 
-    @property
+    @property  # type: ignore[misc]
     def d(self) -> int:  # type: ignore[override]
         return self.rows.shape[1]
 
@@ -192,7 +192,7 @@ class Switching(Contexts):
         if require_contexts(self.before).d != require_contexts(self.after).d:
             raise InputError(f"before has d = {self.before.d} but after has d = {self.after.d}")
 
-    @property
+    @property  # type: ignore[misc]
     def d(self) -> int:  # type: ignore[override]
         return self.before.d
 
@@ -230,7 +230,7 @@ class Affine(Contexts):
                 f"matrix must have shape {(contexts.d, len(self.shift))}, got {self.matrix.shape}"
             )
 
-    @property
+    @property  # type: ignore[misc]
     def d(self) -> int:  # type: ignore[override]
         return self.matrix.shape[1]
 

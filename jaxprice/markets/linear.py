@@ -22,11 +22,11 @@ _NODES = 2047
 class Market(FixedMarket):
     """A customer with features c buys at price p with probability g(p - intercept - c'theta)."""
 
-    theta: Any
+    theta: Any  # type: ignore[misc]
     intercept: Constant = constant()
     p_max: Constant = constant(above=0)
     contexts: Contexts
-    noise: Noise
+    noise: Noise  # type: ignore[misc]
 
     def __init__(
         self, theta: Any, intercept: Any = 0.0, *, p_max: Any, contexts: Contexts, noise: Noise

@@ -120,7 +120,7 @@ class Student(Noise):
 
     df: Constant
     scale: Constant = constant(above=0)
-    _table: Any
+    _table: Any  # type: ignore[misc]
 
     def __init__(self, df: float, scale: float = 1.0) -> None:
         self.df = np.asarray(checks.fixed_number("df", df, at_least=1))

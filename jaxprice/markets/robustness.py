@@ -22,7 +22,7 @@ class DemandMarket(FixedMarket):
     costs about 450 calls of the function a round.
     """
 
-    function: Callable[[Array, Array], Array]
+    function: Callable[[Array, Array], Array]  # type: ignore[misc]
     p_max: Constant = constant(above=0)
     contexts: Contexts
 

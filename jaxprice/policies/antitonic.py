@@ -21,7 +21,7 @@ _POINTS = 2049
 class _State(NamedTuple):
     phase: Int[Array, ""]  # 0: uniform prices; 1: uniform residuals; 2: greedy
     support: Float[Array, " 2"]
-    index: Index
+    index: Index  # type: ignore[assignment]
     offsets: Offsets
 
 

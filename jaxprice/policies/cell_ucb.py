@@ -15,7 +15,7 @@ class CellState(NamedTuple):
     """One stage's bandit. Prices are in shares of p_max."""
 
     exploring: Bool[Array, ""]
-    index: Index
+    index: Index  # type: ignore[assignment]
     length: Float[Array, ""]  # of the stage
     cells: Float[Array, ""]
     played: Int[Array, ""]

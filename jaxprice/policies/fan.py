@@ -20,7 +20,7 @@ _POINTS = 256
 
 class _State(NamedTuple):
     exploring: Bool[Array, ""]
-    index: Index
+    index: Index  # type: ignore[assignment]
     offsets: Offsets
 
 

@@ -23,7 +23,7 @@ _OUTER_SLOPE = 0.5  # of phi outside its window
 
 class _State(NamedTuple):
     exploring: Bool[Array, ""]
-    index: Index
+    index: Index  # type: ignore[assignment]
     offsets: Offsets
 
 

@@ -18,7 +18,7 @@ _EDGE = 0.98  # prices stay this far inside a bin's [-1, 1], so that rounding ca
 
 class _State(NamedTuple):
     played: Int[Array, ""]
-    index: Index
+    index: Index  # type: ignore[assignment]
     curves: RecursiveFit  # one polynomial for each bin
 
 

@@ -22,7 +22,7 @@ _NODES = 1024
 
 class _State(NamedTuple):
     exploring: Bool[Array, ""]
-    index: Index
+    index: Index  # type: ignore[assignment]
     offsets: Offsets
 
 

@@ -24,7 +24,7 @@ class Case(NamedTuple):
 
 
 class Score(NamedTuple):
-    """`regret` is the mean over cases of regret over its start's; `loss` is its offset log plus the penalty."""
+    """`regret` is the mean over cases of regret over its start's; `loss` adds the penalty to its log."""
 
     loss: float
     regret: float
@@ -64,7 +64,8 @@ class Objective:
     ) -> Score:
         regret, penalty = 0.0, 0.0
         d_regret, d_penalty = np.zeros(len(names)), np.zeros(len(names))
-        floored, others = [], []
+        floored: list[float] = []
+        others: list[float] = []
         for case, measured, scale in zip(
             self.cases, self.measure(policy, indices, names), scales, strict=True
         ):

@@ -75,7 +75,7 @@ class _Descent(Method):
         update = optax.with_extra_args_support(self.optimiser).update
         with jax.numpy_dtype_promotion("standard"):  # optax mixes its step count with floats
             gradient, value = jnp.asarray(found.gradient, float), jnp.asarray(found.loss)
-            move, after = update(gradient, structure.unflatten(leaves), position, value=value)
+            move, after = update(gradient, structure.unflatten(leaves), position, value=value)  # type: ignore[attr-defined]
         moved = np.clip(point + np.asarray(move), self.space.low, self.space.high)
         return Step(
             moved,

@@ -109,8 +109,8 @@ def load_tuned(path: str | os.PathLike[str]) -> Tuned:
     if missing := [key for key in ("start", *keys) if key not in document]:
         raise InputError(f"{path} has no {missing[0]!r}")
     return Tuned(
-        _policy(path, document["policy"]), _policy(path, document["start"]), *map(document.get, keys)
-    )  # type: ignore[arg-type]
+        _policy(path, document["policy"]), _policy(path, document["start"]), *(document[key] for key in keys)
+    )
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:

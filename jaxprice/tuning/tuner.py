@@ -75,7 +75,7 @@ def tune(
         return _FIRST_TUNING_INDEX + (number + 1) * seeds + np.arange(seeds)
 
     settings = {"method": type(searcher).__name__.lower(), "steps": steps, "seeds": seeds, "seed": seed}
-    settings |= {"tail": objective.tail, "holdout": holdout, "float64": bool(jax.config.jax_enable_x64)}
+    settings |= {"tail": objective.tail, "holdout": holdout, "float64": bool(jax.config.jax_enable_x64)}  # type: ignore[attr-defined]
     record = _resume(out, policy, space, cases, settings) if out else None
     if record is None:
         begun = {"point": space.start.tolist(), "state": [], "scales": objective.scales(policy, batch(-1))}

@@ -195,7 +195,7 @@ class LPSP(Policy):
         return bound.polynomials, residual
 
     def diagnostics(self, problem: Problem, state: State) -> dict[str, Any]:
-        """For each stage: its `bins`, and from the fit at its end the bins `gated` out and `solver_residual`."""
+        """For each stage: its `bins`, and its fit's bins `gated` out and `solver_residual`."""
         fitted = state.fitted
         real = jnp.arange(fitted.bins.capacity, dtype=jnp.int32)[None] < fitted.bins.count[:, None]
         return {

@@ -1,4 +1,4 @@
-"""Algorithm 3, lines 10 to 13: localised exploration, by rounding some prices to fixed points of their bin."""
+"""Algorithm 3, lines 10 to 13: localised exploration, which rounds prices to fixed points of their bin."""
 
 import jax
 import jax.numpy as jnp
