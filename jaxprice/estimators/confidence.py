@@ -97,7 +97,8 @@ def blank_polynomials(capacity: int, degree: int, d: int) -> BinPolynomials:
 
 def _sum_of_roots(first: Array, second: Array) -> Array:
     """sqrt(first) + sqrt(second), arranged to end in one root: XLA stores each root that is used twice."""
-    first, second = (jnp.where(square < 1e-15, 1e-15, square) for square in (first, second))
+    # Rounding can take a square below zero, and a lower floor would overflow the derivative in float32.
+    first, second = (jnp.where(square < 1e-12, 1e-12, square) for square in (first, second))
     return jnp.sqrt(first + second + 2 * first * second * jax.lax.rsqrt(first * second))
 
 
