@@ -1,0 +1,76 @@
+"""The package's shape: imports point one way, and the reference lists every public name."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxprice as jp
+
+ROOT = Path(__file__).parents[2]
+# A package may import from its own level and from later ones. It is the table of docs/architecture.md.
+LEVELS = [
+    {"cli", "__main__"},
+    {"paper"},
+    {"report"},
+    {"study"},
+    {"tuning", "logs", "seller", "testing"},
+    {"engine"},
+    {"policies"},
+    {"markets"},
+    {"estimators"},
+    {"core"},
+]
+LEVEL = {package: number for number, packages in enumerate(LEVELS) for package in packages}
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        yield from (name.split(".")[1] for name in names if name.startswith("jaxprice."))
+
+
+def imports():
+    for path in (ROOT / "jaxprice").rglob("*.py"):
+        package = path.relative_to(ROOT).with_suffix("").parts[1]
+        if package != "__init__":
+            yield from ((path, package, other) for other in imported_packages(path) if other != "__version__")
+
+
+def test_imports_point_down():
+    upward = [(str(path), other) for path, package, other in imports() if LEVEL[other] < LEVEL[package]]
+    assert upward == []
+
+
+def test_no_policy_imports_a_market_but_for_a_noise_law_that_it_is_told():
+    sources = [path.read_text() for path in (ROOT / "jaxprice" / "policies").rglob("*.py")]
+    assert set(re.findall(r"jaxprice\.markets[.\w]*", "".join(sources))) <= {"jaxprice.markets.noise"}
+
+
+def test_the_command_line_starts_without_jax():
+    code = "import sys, jaxprice.cli; jaxprice.cli.make_app(); sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("name", jp.__all__)
+def test_every_public_name_is_in_the_reference(name):
+    reference, found = (ROOT / "docs" / "reference.md").read_text(), getattr(jp, name)
+    heading = f"## `jp.{name}`\n" if hasattr(found, "__all__") else "## `jp`\n"
+    assert heading in reference
+    section = reference.split(heading)[1].split("\n## ")[0]
+    assert [one for one in getattr(found, "__all__", [name]) if not re.search(rf"`{one}\b", section)] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
