@@ -152,7 +152,7 @@ def comma_separated(rows: list[Row]) -> str:
         return None if isinstance(value, float) and math.isnan(value) else value
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([rows[0], *(map(field, row.values()) for row in rows)])
+    csv.writer(text, lineterminator="\n").writerows([*rows[:1], *(map(field, row.values()) for row in rows)])
     return text.getvalue()
 
 
