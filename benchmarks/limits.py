@@ -15,6 +15,8 @@ import jaxprice as jp
 from benchmarks.processes import in_fresh_process
 from jaxprice.core.statistics import estimate
 
+PRECISION_CASES = ((2, 10_000, 128), (6, 1_000_000, 16))  # beta, horizon, seeds
+
 
 def measure_memory(horizon, seeds):
     start = time.process_time()
@@ -37,14 +39,13 @@ def compare(first, second):
 
 def precision(shrink):
     print("| beta | T | seeds | float32 | float64 | difference, 95% interval |\n" + "|---" * 6 + "|")
-    for beta in (2, 6):
-        for horizon, seeds in ((10_000, 128), (1_000_000, 16))[shrink > 1 :]:
-            finals = []
-            for wide in (False, True):
-                with jax.enable_x64(wide):
-                    arguments = jp.LPSP(beta=beta), jp.markets.get("smooth"), horizon // shrink, seeds
-                    finals.append(jp.simulate(*arguments, diagnostics=False).final)
-            print(f"| {beta} | {horizon // shrink:,} | {compare(*finals)} |", flush=True)
+    for beta, horizon, seeds in PRECISION_CASES:
+        finals = []
+        for wide in (False, True):
+            with jax.enable_x64(wide):
+                arguments = jp.LPSP(beta=beta), jp.markets.get("smooth"), horizon // shrink, seeds
+                finals.append(jp.simulate(*arguments, diagnostics=False).final)
+        print(f"| {beta} | {horizon // shrink:,} | {compare(*finals)} |", flush=True)
 
 
 def restated(money=1.0, scales=(1.0, 1.0), origins=(0.0, 0.0)):
