@@ -15,7 +15,7 @@ import jaxprice as jp
 from benchmarks.processes import in_fresh_process
 from jaxprice.core.statistics import estimate
 
-PRECISION_CASES = ((2, 10_000, 128), (6, 1_000_000, 16))  # beta, horizon, seeds
+PRECISION_CASES = ((2, 10_000, 128), (2, 1_000_000, 16), (6, 10_000, 128), (6, 1_000_000, 16))
 
 
 def measure_memory(horizon, seeds):
