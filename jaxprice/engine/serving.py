@@ -41,7 +41,16 @@ def draw_customers(
     block: int,
 ) -> Customers:
     """The `block` customers from round `first` on; those from round `end` on are padding."""
-    contexts = draw_rounds(market.contexts.at_rounds, context_key, first, block).astype(float)
+
+    @jax.jit  # traced once for the shape and the draw
+    def draw() -> Array:
+        return draw_rounds(market.contexts.at_rounds, context_key, first, block).astype(float)
+
+    # On a CPU, XLA would repeat the draw's arithmetic, unvectorised, in all that read it. A branch stores it.
+    def stored() -> Array:
+        return jax.lax.cond(first < end, draw, lambda: zeros_like_shapes(jax.eval_shape(draw)))
+
+    contexts = jax.lax.platform_dependent(cpu=stored, default=draw)
     if contexts.shape != (block, market.d):
         name = type(market.contexts).__name__
         raise InputError(

@@ -146,6 +146,10 @@ def _moments(log: Log, pilot: Pilot, bins: Bins, degree: int, shifts: Array) -> 
     """Per bin, the sums of T_m(s) pairs for m <= 2l, of y T_m(s) (1, z) for m <= l, and of y^2."""
     left_edge = jnp.arange(bins.capacity, dtype=float)[:, None]
     d = shifts.shape[1]
+    # Each sum is of a pair times a power of y. Looking them up is faster on a CPU than joining three arrays.
+    pairs = len(pair_indices(d)[0])
+    pair = np.array([*range(pairs), *range(d + 1), 0], np.int32)
+    power = np.repeat([0, 1, 2], [pairs, d + 1, 1])[:, None]
 
     def block_sums(contexts: Array, prices: Array, sales: Array, valid: Array) -> Array:
         found = features(pilot, contexts, degree)
@@ -154,9 +158,9 @@ def _moments(log: Log, pilot: Pilot, bins: Bins, degree: int, shifts: Array) -> 
         # An outsider has no weight, but its weight has a derivative: it would enter at the bin's edge.
         inside = jnp.where(weight > 0, position[None], clamp(position[None], left_edge, left_edge + 1))
         s = local_coordinate(inside, left_edge, matmul(shifts, found.whitened))
-        terms = jnp.stack([weight * term for term in chebyshev.basis(s, 2 * degree)])
-        columns = jnp.concatenate([found.pairs, found.pairs[: d + 1] * sales[None], sales[None] ** 2])
-        return einsum("mjn,kn->mjk", terms, columns)
+        terms = jnp.concatenate([weight * term for term in chebyshev.basis(s, 2 * degree)])
+        powers = jnp.where(power == 0, 1, jnp.where(power == 1, sales[None], sales[None] ** 2))
+        return einsum("kn,mn->km", take(found.pairs, pair) * powers, terms)
 
-    sums = log.sum(block_sums)
+    sums = log.sum(block_sums).T.reshape(2 * degree + 1, bins.capacity, -1)
     return sums[:, :, : -d - 2], sums[: degree + 1, :, -d - 2 : -1], sums[0, :, -1]

@@ -1,5 +1,7 @@
 """Whitening, which frees every estimator from the features' units and origins."""
 
+import functools
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -10,6 +12,7 @@ from jaxprice.core.log import Log
 from jaxprice.core.numerics import matmul
 
 _LEAST_EIGENVALUE = 1e-5  # of the correlation matrix, per feature; below it a direction is rounding error
+_FEW_FEATURES = 5  # up to here a written-out product is many times faster on a CPU than a matrix product
 
 
 class Whitening(Component):
@@ -27,7 +30,12 @@ class Whitening(Component):
 
     def columns(self, contexts: Float[Array, "n d"]) -> Float[Array, "d n"]:
         """The whitened contexts with customers on the last axis, where a CPU can vectorise over them."""
-        return matmul(self.matrix, jnp.asarray(contexts, float).T - self.mean[:, None])
+        centred = jnp.asarray(contexts, float).T - self.mean[:, None]
+        if 0 < len(centred) <= _FEW_FEATURES:
+            return functools.reduce(
+                jnp.add, (self.matrix[:, k, None] * row[None] for k, row in enumerate(centred))
+            )
+        return matmul(self.matrix, centred)
 
     def theta(self, slopes: Float[Array, " d"]) -> Float[Array, " d"]:
         """Coefficients of z as coefficients of c."""
