@@ -5,11 +5,27 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 # GPUs round float32 products to TF32 unless told otherwise, which ruins Gram matrices.
 matmul = functools.partial(jnp.matmul, precision="highest")
 einsum = functools.partial(jnp.einsum, precision="highest")
+
+_FEW_ROWS = 8
+
+
+def dot_rows(first: Float[Array, "k ..."], second: Float[Array, "k ..."]) -> Float[Array, "..."]:
+    """The sum of `first * second` over the first axis. Written out, a short one is far faster on a CPU."""
+    if 0 < len(first) <= _FEW_ROWS:
+        return functools.reduce(jnp.add, map(jnp.multiply, first, second))
+    return jnp.sum(first * second, axis=0)
+
+
+def argmax(values: Float[Array, "... n"]) -> Int[Array, "..."]:
+    """`jnp.argmax` over the last axis, as two plain reductions, which a CPU does several times faster."""
+    places = jax.lax.broadcasted_iota(values.dtype, values.shape, values.ndim - 1)
+    greatest = values >= values.max(axis=-1, keepdims=True)
+    return jnp.where(greatest, places, values.shape[-1] - 1).min(axis=-1).astype(jnp.int32)
 
 
 def take(table: Any, index: Any) -> Array:

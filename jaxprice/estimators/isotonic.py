@@ -20,11 +20,11 @@ def isotonic(values: Float[Array, " n"], weights: Float[Array, " n"]) -> Float[A
         total, mass = sums[0] + weight * value, sums[1] + weight
         return (total, mass), jnp.where(mass > 0, total / jnp.where(mass > 0, mass, 1), jnp.inf)
 
-    def retreat(least: Array, point: tuple[Array, Array]) -> tuple[Array, Array]:
-        place, means = point
+    def retreat(least: Array, means: Array) -> tuple[Array, Array]:
         least = jnp.minimum(least, means)
-        return least, jnp.max(jnp.where(places <= place, least, -jnp.inf))
+        return least, least
 
     zeros = jnp.zeros_like(values)
     _, means = jax.lax.scan(extend, (zeros, zeros), (places, values, weights))
-    return jax.lax.scan(retreat, zeros + jnp.inf, (places, means), reverse=True)[1]
+    _, least = jax.lax.scan(retreat, zeros + jnp.inf, means, reverse=True)
+    return jnp.where(places[None] <= places[:, None], least, -jnp.inf).max(axis=1)

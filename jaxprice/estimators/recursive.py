@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxprice.core.numerics import dot_rows
+
 
 class Tally(NamedTuple):
     """A running sum that keeps what rounding drops from it (Kahan)."""
@@ -38,20 +40,21 @@ class RecursiveFit(NamedTuple):
         return cls(Tally.zeros(k, *batch), Tally.zeros(k, k, *batch).add(root))
 
     def predict(self, features: Float[Array, "k ..."]) -> Array:
-        return jnp.sum(self.coefficients.total * features, axis=0)
+        return dot_rows(self.coefficients.total, features)
 
     def norm(self, features: Float[Array, "k ..."]) -> Array:
         """The length of `features` in the inverse Gram matrix's norm."""
-        return jnp.sqrt(jnp.sum(self._whiten(features) ** 2, axis=0))
+        whitened = self._whiten(features)
+        return jnp.sqrt(dot_rows(whitened, whitened))
 
     def absorb(self, features: Float[Array, "k ..."], target: Array) -> "RecursiveFit":
         """The fit with one more observation. A regression whose features are all zero is unchanged."""
         whitened = self._whiten(features)
-        variance = 1 + jnp.sum(whitened**2, axis=0)
-        gain = jnp.sum(self.root.total * whitened[None], axis=1)
+        variance = 1 + dot_rows(whitened, whitened)
+        gain = dot_rows(self.root.total.swapaxes(0, 1), whitened[:, None])
         coefficients = self.coefficients.add(gain * ((target - self.predict(features)) / variance)[None])
         shrunk = whitened / (variance + jnp.sqrt(variance))[None]
         return RecursiveFit(coefficients, self.root.add(-gain[:, None] * shrunk[None]))
 
     def _whiten(self, features: Array) -> Array:
-        return jnp.sum(self.root.total * features[:, None], axis=0)
+        return dot_rows(self.root.total, features[:, None])

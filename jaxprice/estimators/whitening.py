@@ -1,7 +1,5 @@
 """Whitening, which frees every estimator from the features' units and origins."""
 
-import functools
-
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -9,7 +7,7 @@ from jaxtyping import Array, Float
 from jaxprice.core import checks
 from jaxprice.core.component import Component
 from jaxprice.core.log import Log
-from jaxprice.core.numerics import matmul
+from jaxprice.core.numerics import dot_rows, matmul
 
 _LEAST_EIGENVALUE = 1e-5  # of the correlation matrix, per feature; below it a direction is rounding error
 _FEW_FEATURES = 5  # up to here a written-out product is many times faster on a CPU than a matrix product
@@ -31,10 +29,8 @@ class Whitening(Component):
     def columns(self, contexts: Float[Array, "n d"]) -> Float[Array, "d n"]:
         """The whitened contexts with customers on the last axis, where a CPU can vectorise over them."""
         centred = jnp.asarray(contexts, float).T - self.mean[:, None]
-        if 0 < len(centred) <= _FEW_FEATURES:
-            return functools.reduce(
-                jnp.add, (self.matrix[:, k, None] * row[None] for k, row in enumerate(centred))
-            )
+        if len(centred) <= _FEW_FEATURES:
+            return dot_rows(self.matrix.T[:, :, None], centred[:, None])
         return matmul(self.matrix, centred)
 
     def theta(self, slopes: Float[Array, " d"]) -> Float[Array, " d"]:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprice.core.component import Constant, constant, setting
+from jaxprice.core.numerics import argmax
 from jaxprice.estimators.recursive import Tally
 from jaxprice.policies.base import Problem, RoundPolicy
 from jaxprice.policies.index import Index
@@ -61,7 +62,7 @@ class CellUCB(RoundPolicy):
         inverse = 1 / (self.ridge + state.weight.total)
         bound = prices * (state.sold.total * inverse + jnp.sqrt(radius * inverse))
         bound = jnp.where(state.weight.total > 0, bound, jnp.inf)
-        best = jnp.argmax(jnp.where((cell < state.cells) & (prices > 0) & (prices < 1), bound, -jnp.inf))
+        best = argmax(jnp.where((cell < state.cells) & (prices > 0) & (prices < 1), bound, -jnp.inf))
         chosen = jnp.clip(start + best.astype(float) * width, 0, 1)
         return jnp.where(state.exploring, uniform, chosen) * problem.p_max
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from jaxprice.core import checks
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
-from jaxprice.core.numerics import matmul, take
+from jaxprice.core.numerics import argmax, matmul, take
 from jaxprice.estimators.cells import Cells, pool_sales
 from jaxprice.estimators.pilot import fit_pilot
 
@@ -90,7 +90,7 @@ class Offsets(NamedTuple):
     def greedy(cls, nodes: Array, residuals: Float[Array, " k"], demand: Float[Array, " k"]) -> Self:
         """For each node, the one of `residuals` with the highest price * `demand`."""
         revenue = jnp.clip(nodes[:, None] + residuals[None], 0, 1) * demand[None]
-        return cls(nodes, take(residuals, jnp.argmax(revenue, axis=1)))
+        return cls(nodes, take(residuals, argmax(revenue)))
 
     def prices(self, index: Float[Array, " n"]) -> Float[Array, " n"]:
         """By the nearest node: the best offset can jump, and halfway across a jump is a bad price."""

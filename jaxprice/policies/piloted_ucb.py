@@ -8,9 +8,11 @@ from jaxtyping import Array, Int
 
 from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.log import Log
+from jaxprice.estimators.local_polynomial import degree_of
 from jaxprice.estimators.recursive import RecursiveFit
 from jaxprice.policies.base import Plan, Problem, RoundPolicy
 from jaxprice.policies.index import Index, fit_index
+from jaxprice.policies.lpsp.schedule import rate
 
 _RIDGE = 1e-3  # stands in for an empty Gram matrix
 _EDGE = 0.98  # prices stay this far inside a bin's [-1, 1], so that rounding cannot move them to the next
@@ -53,11 +55,11 @@ class PilotedUCB(RoundPolicy):
 
     @property
     def degree(self) -> int:
-        return math.ceil(self.beta) - 1
+        return degree_of(self.beta)
 
     @property
     def regret_exponent(self) -> float:
-        return (self.beta + 1) / (2 * self.beta + 1)
+        return rate(self.beta)
 
     def _pilot_rounds(self, problem: Problem) -> int:
         rounds = self.pilot * math.sqrt(problem.d) * problem.horizon**self.regret_exponent
@@ -97,15 +99,15 @@ class PilotedUCB(RoundPolicy):
     def _optimistic(self, problem: Problem, state: _State, centre: Array, half: Array) -> Array:
         """Line 10: the price with the highest upper bound on revenue."""
         count, horizon = self._bin_count(problem), problem.horizon
-        centres = (centre + 2 * half * jnp.arange(count, dtype=float))[:, None]
+        centres = (centre + 2 * half * jnp.arange(count, dtype=float))[None]
         # A constant is best priced at its bin's upper end.
         points = max(math.ceil(self.candidates / count), self.degree + 2) if self.degree else 1
-        x = jnp.minimum(jnp.linspace(_EDGE, -_EDGE, points)[None], (1 - centres) / half)
+        x = jnp.minimum(jnp.linspace(_EDGE, -_EDGE, points)[:, None], (1 - centres) / half)
 
         def at_candidates(coefficients: Array) -> Array:
-            value = coefficients[-1][:, None]
+            value = coefficients[-1][None]
             for power in reversed(range(self.degree)):
-                value = value * x + coefficients[power][:, None]
+                value = value * x + coefficients[power][None]
             return value
 
         square = sum(at_candidates(state.curves.root.total[:, k]) ** 2 for k in range(self.degree + 1))
@@ -113,7 +115,7 @@ class PilotedUCB(RoundPolicy):
         upper = jnp.minimum(at_candidates(state.curves.coefficients.total) + self.alpha * bound, 1)
         prices = centres + half * x
         revenue = jnp.where((x >= -_EDGE) & (prices >= 0), prices * upper, -jnp.inf)
-        return prices.ravel()[jnp.argmax(revenue)]
+        return jnp.where(revenue >= revenue.max(), prices, 0).max()
 
     def update(self, problem: Problem, state: _State, context: Array, price: Array, sale: Array) -> _State:
         centre, half = self._layout(problem, state, context)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.log import Log
+from jaxprice.core.numerics import argmax
 from jaxprice.estimators.recursive import RecursiveFit
 from jaxprice.policies.base import Plan, Problem, RoundPolicy
 
@@ -94,7 +95,7 @@ class VAPE(RoundPolicy):
         assured = jnp.max(jnp.where(allowed & (counts > 0), prices * (rate - reach), -jnp.inf))
         # The margin keeps the best arm in play at width 0, however the two bounds are rounded.
         in_play = allowed & ((counts == 0) | (prices * (rate + reach) >= assured - 1e-6))
-        arm = jnp.argmin(jnp.where(in_play, counts, jnp.inf))
+        arm = argmax(jnp.where(in_play, -counts, -jnp.inf))
         chosen = jnp.clip(valuation + (arm - self.max_steps).astype(float) * eps, 0, 1)
         return jnp.where(unsure, uniform, chosen) * problem.p_max
 

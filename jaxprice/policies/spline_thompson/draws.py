@@ -87,16 +87,15 @@ def _best_s(
     logits: Float[Array, "draws size"], offsets: Float[Array, "draws nodes"], most: Array, centre: Array
 ) -> Float[Array, "draws nodes"]:
     """The global maximiser of min(s + offset, most) * demand(s): a grid's, refined by a parabola."""
-    draws, nodes = offsets.shape
+    draws = len(offsets)
     steps = np.linspace(-7, 10, 96)  # not shared: JAX may keep an array's float32 copy under enable_x64
     grid, gap = centre + _fan_out(jnp.asarray(steps)), float(steps[1] - steps[0])
     demand = jax.nn.sigmoid(matmul(basis.matrix(grid, logits.shape[1]), logits.T))
-    prices = jnp.minimum(grid[:, None] + offsets.reshape(1, -1), jnp.repeat(most, nodes)[None])
-    revenue = prices * jnp.repeat(demand, nodes, axis=1)
-    # On a CPU two maxima take a third of the time of one argmax.
-    top = revenue.max(axis=0, keepdims=True)
-    rows = jnp.where(revenue >= top - 1e-6 * jnp.abs(top), jnp.arange(len(grid), dtype=float)[:, None], 0)
-    row = jnp.clip(rows.max(axis=0).astype(jnp.int32), 1, len(grid) - 2).reshape(draws, nodes)
+    revenue = jnp.minimum(grid[None, None] + offsets[..., None], most[:, None, None]) * demand.T[:, None]
+    # Of the points that tie but for rounding, the last.
+    top = revenue.max(axis=2, keepdims=True)
+    rows = jnp.where(revenue >= top - 1e-6 * jnp.abs(top), jnp.arange(len(grid), dtype=float)[None, None], 0)
+    row = jnp.clip(rows.max(axis=2).astype(jnp.int32), 1, len(grid) - 2)
 
     around = row[None] + jnp.arange(-1, 2, dtype=jnp.int32)[:, None, None]
     cells = around * draws + jnp.arange(draws, dtype=jnp.int32)[None, :, None]
