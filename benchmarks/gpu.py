@@ -12,8 +12,9 @@ import jax
 import numpy as np
 
 import jaxprice as jp
+from jaxprice.core.cores import usable_cores
 from jaxprice.engine import devices
-from jaxprice.engine.runner import Runner, usable_cores
+from jaxprice.engine.runner import Runner
 from jaxprice.engine.simulation import Simulation, default_times, workload
 from jaxprice.report import paired_difference
 

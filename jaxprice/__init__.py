@@ -4,16 +4,13 @@ Names load on first use, so that the command line starts without importing JAX.
 """
 
 import importlib
-import os
 from typing import Any
+
+from jaxprice.core import cores as _cores
 
 __version__ = "0.1.0"
 
-# jaxlib's batched LAPACK calls wait, on a thread of its CPU pool, for other threads of that pool. With a
-# program on every core that deadlocks, unless the pool has threads to spare.
-if "NPROC" not in os.environ:
-    _cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    os.environ.setdefault("PJRT_NPROC", str(2 * _cores + 1 if _cores > 1 else 1))
+_cores.leave_spare_threads()
 
 _MODULES = {
     "contexts": "markets.contexts",

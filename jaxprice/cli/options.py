@@ -76,8 +76,7 @@ def make_study(
     out: Path | None,
 ) -> tuple["Study", Path]:
     """The study that the options describe, and its folder."""
-    import jax
-
+    from jaxprice.core.numerics import in_float64
     from jaxprice.study import Study, grid, specs
 
     given: dict[str, Any] = {
@@ -86,7 +85,7 @@ def make_study(
         "horizons": [whole("horizon", text) for text in horizons] if horizons else None,
         "seeds": None if seeds is None else whole("seeds", seeds),
         "seed": None if seed is None else whole("seed", seed, at_least=0),
-        "float64": float64 or jax.config.jax_enable_x64 or None,  # type: ignore[attr-defined]
+        "float64": float64 or in_float64() or None,
     }
     if file:
         study = Study.load(file)

@@ -2,13 +2,15 @@
 
 import contextlib
 import json
-import math
 import os
 import signal
 import sys
 from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any
+
+from jaxprice.core.cores import usable_cores
+from jaxprice.core.files import finite_json
 
 if TYPE_CHECKING:
     from jaxprice.report.tables import Table
@@ -26,7 +28,6 @@ def start(device: str = "auto", *, across_hosts: bool = True) -> bool:
     import jax
 
     from jaxprice.engine import devices
-    from jaxprice.engine.runner import usable_cores
 
     with _native_output_on_stderr():
         devices.set_up(device, across_hosts=across_hosts)
@@ -66,16 +67,7 @@ def stopping_on_signals(message: str) -> Iterator[None]:
 
 
 def print_json(document: Any) -> None:
-    """Strict JSON: NaN and infinity become null."""
-
-    def strict(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: strict(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [strict(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    print(json.dumps(strict(document), indent=1, default=os.fspath))
+    print(json.dumps(finite_json(document), indent=1, default=os.fspath))
 
 
 def print_table(table: "Table") -> None:

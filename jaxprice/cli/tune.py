@@ -49,6 +49,7 @@ def command(
     import jax
 
     from jaxprice.cli import progress
+    from jaxprice.core.numerics import in_float64
     from jaxprice.engine import distributed
     from jaxprice.study.specs import parse_value
     from jaxprice.tuning import tune
@@ -66,7 +67,7 @@ def command(
     speaks = terminal.start(device)
     with (
         terminal.stopping_on_signals(f"stopped; the same command resumes from {out}"),
-        jax.enable_x64(float64 or jax.config.jax_enable_x64),  # type: ignore[attr-defined]
+        jax.enable_x64(float64 or in_float64()),
         contextlib.redirect_stdout(sys.stderr),
         progress.watch() as watcher,
     ):

@@ -89,11 +89,8 @@ def _find_class(name: str) -> type:
         if not (isinstance(found, type) and issubclass(found, eqx.Module)):
             raise InputError(f"{name!r} is not a policy, market or law class")
         return found
-    for package in (
-        "jaxprice.markets",
-        "jaxprice.policies",
-        "jaxprice.logs",
-    ):  # defining a class is what lists it
+    # Defining a class is what lists it.
+    for package in ("jaxprice.markets", "jaxprice.policies", "jaxprice.logs"):
         importlib.import_module(package)
     ours = {_class_name(cls): cls for cls in _descendants(Component) if _is_ours(cls)}
     require_known("stored class", name, ours)

@@ -1,11 +1,21 @@
 """The error that bad input raises, and its suggestions. Imports no JAX."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class InputError(ValueError):
     """Bad input. The message is one line that names the cause."""
+
+
+@contextlib.contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Begin the message of any InputError with `subject`, unless that is None."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error) if subject is None else f"{subject}: {error}") from None
 
 
 def require_known(kind: str, name: object, known: Iterable[str]) -> None:

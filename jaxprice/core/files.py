@@ -1,9 +1,11 @@
-"""Writing files so that a crash never leaves half of one, and checking a stored format's version."""
+"""What every stored format needs: writes that never leave half a file, strict JSON, and a version."""
 
 import contextlib
+import math
 import os
 import uuid
 from pathlib import Path
+from typing import Any
 
 from jaxprice.core.errors import InputError
 
@@ -23,6 +25,15 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def finite_json(value: Any) -> Any:
+    """`value` with None for each NaN and infinity, which strict JSON lacks."""
+    if isinstance(value, dict):
+        return {key: finite_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [finite_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def require_version(source: object, found: object, newest: int) -> None:

@@ -14,6 +14,11 @@ einsum = functools.partial(jnp.einsum, precision="highest")
 _FEW_ROWS = 8
 
 
+def in_float64() -> bool:
+    """Whether JAX now computes in double precision."""
+    return jax.dtypes.canonicalize_dtype(float) == jnp.float64
+
+
 def dot_rows(first: Float[Array, "k ..."], second: Float[Array, "k ..."]) -> Float[Array, "..."]:
     """The sum of `first * second` over the first axis. Written out, a short one is far faster on a CPU."""
     if 0 < len(first) <= _FEW_ROWS:

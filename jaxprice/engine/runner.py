@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from jaxprice.core.cores import usable_cores
 from jaxprice.core.errors import InputError
 from jaxprice.engine import memory
 from jaxprice.engine.kernel import Layout, run_chunk
@@ -40,11 +40,6 @@ class Workload(NamedTuple):
     working_bytes: int
     sequential: bool
     stages: int = 1
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
 
 
 def map_in_threads(function: Callable[[Any], T], items: Iterable[Any], threads: int) -> Iterator[T]:

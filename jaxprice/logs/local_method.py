@@ -75,9 +75,8 @@ def estimate(sample: Sample, room: int, beta: float) -> Estimate:
             slopes = pilot + away * (radius / distance if (distance := np.linalg.norm(away)) > radius else 1)
             terms = fit_at(slopes)[1]
             score = terms.score.sum(axis=0)
-            if (
-                score @ move < 0
-            ):  # rows cross the bins' edges as theta moves, so full steps can go on for ever
+            # Rows cross the bins' edges as theta moves, so full steps can go on for ever.
+            if score @ move < 0:
                 share /= 2
             move = _inverse(terms.curvature.sum(axis=0)) @ score
             if share**2 * move @ _inverse(_covariance(terms)) @ move < _SETTLED:

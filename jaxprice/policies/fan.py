@@ -1,30 +1,24 @@
 """Explore, fit a kernel estimate, exploit: Fan, Guo and Yu (2024)."""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
 
 from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.estimators.kernel import nadaraya_watson
-from jaxprice.policies.base import Plan, Policy, Problem
+from jaxprice.policies.base import Plan, Problem
 from jaxprice.policies.episodes import Episodes, doubling
-from jaxprice.policies.index import Index, Offsets, fit_index, residual_range
+from jaxprice.policies.greedy import GreedyPolicy, GreedyState
+from jaxprice.policies.index import Offsets, fit_index, residual_range
 
 _POINTS = 256
 
 
-class _State(NamedTuple):
-    exploring: Bool[Array, ""]
-    index: Index  # type: ignore[assignment]
-    offsets: Offsets
-
-
-class Fan(Policy):
+class Fan(GreedyPolicy):
     """Uniform prices, then greedy ones under a kernel fit, in doubling episodes (Fan, Guo and Yu, 2024).
 
     An episode of l rounds opens with n = explore (d l)^((2 beta + 1) / (4 beta - 1)) uniform prices. They
@@ -75,17 +69,8 @@ class Fan(Policy):
     def plan(self, problem: Problem) -> Plan:
         return Plan(self._episodes(problem).ends)
 
-    def init(self, problem: Problem) -> _State:
-        return _State(jnp.array(True), Index.flat(problem.d), Offsets.none())
-
-    def quote(
-        self, problem: Problem, state: _State, contexts: Array, uniforms: Array, valid: Array
-    ) -> tuple[Array, _State]:
-        greedy = state.offsets.prices(state.index(contexts))
-        return jnp.where(state.exploring, uniforms, greedy) * problem.p_max, state
-
-    def refit(self, problem: Problem, state: _State, log: Log) -> _State:
-        def fit() -> _State:
+    def refit(self, problem: Problem, state: GreedyState, log: Log) -> GreedyState:
+        def fit() -> GreedyState:
             index = fit_index(log, problem.p_max, self.intercept)
             low, high = index.reach if self.window is None else self.window / problem.p_max
             residuals = jnp.linspace(low, high, _POINTS)
@@ -94,7 +79,7 @@ class Fan(Policy):
             demand = nadaraya_watson(
                 index.pool(log, problem.p_max, *index.reach), residuals, bandwidth, order
             )
-            return _State(jnp.array(False), index, Offsets.greedy(index.nodes, residuals, demand))
+            return GreedyState(jnp.array(False), index, Offsets.greedy(index.nodes, residuals, demand))
 
         exploit_next = self._episodes(problem).phase(log, 1) == 1
         return jax.lax.cond(exploit_next, fit, lambda: state._replace(exploring=jnp.array(True)))

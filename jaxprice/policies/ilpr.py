@@ -1,18 +1,19 @@
 """Iterative local polynomial regression: Chai, Duan, Fan and Wang (2026)."""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jaxtyping import Array
 
 from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import take
 from jaxprice.estimators.isotonic import isotonic
 from jaxprice.estimators.kernel import epanechnikov, kernel_polynomial
-from jaxprice.policies.base import Plan, Policy, Problem
+from jaxprice.policies.base import Plan, Problem
 from jaxprice.policies.episodes import after_opening
+from jaxprice.policies.greedy import GreedyPolicy, GreedyState
 from jaxprice.policies.index import Index, Offsets, fit_index, residual_range
 
 _POINTS = 301
@@ -21,13 +22,7 @@ _MARGIN = 0.25  # of a window found from the data, in bandwidths
 _OUTER_SLOPE = 0.5  # of phi outside its window
 
 
-class _State(NamedTuple):
-    exploring: Bool[Array, ""]
-    index: Index  # type: ignore[assignment]
-    offsets: Offsets
-
-
-class ILPR(Policy):
+class ILPR(GreedyPolicy):
     """One pilot, then greedy prices under local polynomial fits of all the data (Chai and others, 2026).
 
     pilot * sqrt(d T) uniform prices give theta, once, and `first` more follow. Whenever the count since the
@@ -75,16 +70,7 @@ class ILPR(Policy):
         pilot = self._pilot_rounds(problem)
         return Plan([pilot + end for end in after_opening(problem.horizon - pilot, self.first).ends])
 
-    def init(self, problem: Problem) -> _State:
-        return _State(jnp.array(True), Index.flat(problem.d), Offsets.none())
-
-    def quote(
-        self, problem: Problem, state: _State, contexts: Array, uniforms: Array, valid: Array
-    ) -> tuple[Array, _State]:
-        greedy = state.offsets.prices(state.index(contexts))
-        return jnp.where(state.exploring, uniforms, greedy) * problem.p_max, state
-
-    def refit(self, problem: Problem, state: _State, log: Log) -> _State:
+    def refit(self, problem: Problem, state: GreedyState, log: Log) -> GreedyState:
         index = fit_index(log.between(0, self._pilot_rounds(problem)), problem.p_max, self.intercept)
         grid, nodes, count = jnp.linspace(*index.reach, _POINTS), index.nodes, log.history.count
         bandwidth = self.bandwidth * count ** (-1 / (2 * self.beta + 1))
@@ -103,7 +89,7 @@ class ILPR(Policy):
         else:
             low, high = self.window / problem.p_max
             residuals = _invert(grid, phi, low, high, -nodes)
-        return _State(jnp.array(False), index, Offsets(nodes, residuals))
+        return GreedyState(jnp.array(False), index, Offsets(nodes, residuals))
 
     def _curve(
         self, problem: Problem, index: Index, log: Log, grid: Array, bandwidth: Array

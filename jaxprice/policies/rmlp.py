@@ -1,10 +1,10 @@
 """Regularised maximum likelihood pricing: Javanmard and Nazerzadeh (2019)."""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jaxtyping import Array
 
 from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.log import Log
@@ -13,20 +13,15 @@ from jaxprice.core.numerics import matmul
 from jaxprice.estimators.likelihood import fit_likelihood
 from jaxprice.estimators.pilot import fit_pilot
 from jaxprice.markets.noise import require_noise
-from jaxprice.policies.base import Plan, Policy, Problem
+from jaxprice.policies.base import Plan, Problem
 from jaxprice.policies.episodes import after_opening
+from jaxprice.policies.greedy import GreedyPolicy, GreedyState
 from jaxprice.policies.index import Index, Offsets
 
 _NODES = 1024
 
 
-class _State(NamedTuple):
-    exploring: Bool[Array, ""]
-    index: Index  # type: ignore[assignment]
-    offsets: Offsets
-
-
-class RMLP(Policy):
+class RMLP(GreedyPolicy):
     """Greedy prices by maximum likelihood; told the noise law (Javanmard and Nazerzadeh, 2019).
 
     Episodes double. Each posts the best price under the intercept and theta that make the last episode's
@@ -62,21 +57,15 @@ class RMLP(Policy):
     def plan(self, problem: Problem) -> Plan:
         return Plan(after_opening(problem.horizon, self.first * (problem.d + 1)).ends)
 
-    def init(self, problem: Problem) -> _State:
+    def init(self, problem: Problem) -> GreedyState:
         def revenue(shares: Array) -> Array:
             return shares * self.noise.tail((shares - nodes[None]) * problem.p_max)
 
         nodes = jnp.linspace(-0.5, 1.5, _NODES)
         best = best_prices(revenue, jnp.ones(()), _NODES, grid=129, peaks=2, zooms=4)
-        return _State(jnp.array(True), Index.flat(problem.d), Offsets(nodes, best - nodes))
+        return super().init(problem)._replace(offsets=Offsets(nodes, best - nodes))
 
-    def quote(
-        self, problem: Problem, state: _State, contexts: Array, uniforms: Array, valid: Array
-    ) -> tuple[Array, _State]:
-        greedy = state.offsets.prices(state.index(contexts))
-        return jnp.where(state.exploring, uniforms, greedy) * problem.p_max, state
-
-    def refit(self, problem: Problem, state: _State, log: Log) -> _State:
+    def refit(self, problem: Problem, state: GreedyState, log: Log) -> GreedyState:
         pilot = fit_pilot(log.history, 1.0)
         whitening = pilot.whitening
 
@@ -101,4 +90,4 @@ class RMLP(Policy):
             l1=l1,
         )
         index = Index.over(log, whitening.mean, whitening.theta(fitted[1:]), fitted[0])
-        return _State(jnp.array(False), index, state.offsets)
+        return GreedyState(jnp.array(False), index, state.offsets)

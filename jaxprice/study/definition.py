@@ -1,10 +1,8 @@
 """A study: markets x policies x horizons x seeds, from Python or from a TOML file."""
 
-import contextlib
 import dataclasses
 import functools
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,21 +12,17 @@ import numpy as np
 
 from jaxprice import markets as named_markets
 from jaxprice.core import checks
-from jaxprice.core.errors import InputError, require_known
-from jaxprice.core.files import require_version
+from jaxprice.core.errors import InputError, about, require_known
 from jaxprice.engine.protocol import check_horizon
 from jaxprice.engine.randomness import MAX_INDEX, check_seed
 from jaxprice.engine.simulation import default_times
-from jaxprice.study import execution, grid, identity, specs
+from jaxprice.study import execution, file, grid, identity, specs
 from jaxprice.study.cells import Cell, Task
 from jaxprice.study.execution import Watcher, Work
 from jaxprice.study.results import Results
 from jaxprice.study.store import Store
 
-FILE_VERSION = 1
 MOST_CELLS = 20_000
-_REQUIRED = {"market": "markets", "policy": "policies", "horizon": "horizons"}
-_OPTIONAL = ("seeds", "seed", "name", "float64", "diagnostics")
 _LARGEST_AUTOMATIC_DATASET = 32_000  # replications; beyond that, joining them would set the peak of memory
 
 
@@ -75,23 +69,9 @@ class Study:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The study in a TOML file."""
         path = Path(path)
-        try:
-            table = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
-        except (FileNotFoundError, IsADirectoryError):
-            raise InputError(f"there is no study file {str(path)!r}") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8 text, which TOML requires; save it as UTF-8") from None
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not valid TOML: {error}") from None
-        require_version(path, table.pop("version", 1), FILE_VERSION)
-        with _about(str(path)):
-            for key in table:
-                require_known("key", key, (*_REQUIRED, *_OPTIONAL, "version"))
-            _refuse_misplaced_keys(table)
-            if absent := [key for key in _REQUIRED if key not in table]:
-                raise InputError(f"the key {absent[0]!r} is missing")
-            table.setdefault("name", path.stem)
-            return cls(base=path.parent, **{_REQUIRED.get(key, key): value for key, value in table.items()})
+        arguments = file.read(path)
+        with about(str(path)):
+            return cls(base=path.parent, **arguments)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""
@@ -116,23 +96,16 @@ class Study:
         redo: compute again the cells whose policy or market has changed, which is otherwise an error.
         chunk: the most replications in one call; by default it follows from the horizon and free memory.
         """
-        watcher = watcher or Watcher()
+        watcher, store = watcher or Watcher(), Store(folder)
         with jax.enable_x64(self.float64):
-            works = self.prepare(folder, shard=shard, redo=redo, chunk=chunk, watcher=watcher)
-            execution.compute(Store(folder), self._description(), works, watcher)
+            works = self.prepare(store, shard, redo, chunk, watcher)
+            execution.compute(store, self._description(), works, watcher)
         return self.collect(folder)
 
     def prepare(
-        self,
-        folder: str | os.PathLike[str],
-        *,
-        shard: tuple[int, int] | None = None,
-        redo: bool = False,
-        chunk: int | None = None,
-        watcher: Watcher | None = None,
+        self, store: Store, shard: tuple[int, int] | None, redo: bool, chunk: int | None, watcher: Watcher
     ) -> list[Work]:
-        """Check that the study can run, make it the study of `folder`, and return what is left to do."""
-        watcher, store = watcher or Watcher(), Store(folder)
+        """Check that the study can run, make it the study of `store`, and return what is left to do."""
         damaged: list[Path] = []
         with jax.enable_x64(self.float64):
             works = execution.find_work(store, self.tasks, shard, chunk, damaged)
@@ -151,9 +124,8 @@ class Study:
         return results
 
     def _entries(self) -> tuple[list[grid.Entry], list[grid.Entry]]:
-        return [grid.Entry("market", m) for m in self.markets], [
-            grid.Entry("policy", p) for p in self.policies
-        ]
+        markets = [grid.Entry("market", given) for given in self.markets]
+        return markets, [grid.Entry("policy", given) for given in self.policies]
 
     def _refuse_absurd_grid(self) -> None:
         markets, policies = self._entries()
@@ -204,12 +176,12 @@ class Study:
         return list(tasks.values())
 
     def _cells_on(self, place: grid.Point, points: list[grid.Point]) -> Iterator[Task]:
-        with _about(f"market {place.label}" if place.options else None):
+        with about(f"market {place.label}" if place.options else None):
             market = specs.make_market(place.source, place.options, self.base)
         shared = {"seed": self.seed, "dtype": self._dtype, "diagnostics": self.diagnostics}
         shared["market"] = identity.fingerprint(market, self._dtype)
         for point in points:
-            with _about(f"policy {point.label} on {place.label}" if point.options else None):
+            with about(f"policy {point.label} on {place.label}" if point.options else None):
                 policy = specs.make_policy(point.source, point.options, market, self.base)
             described = shared | {"policy": identity.fingerprint(policy, self._dtype)}
             options = {f"market.{key}": _as_option(value) for key, value in place.options.items()}
@@ -223,25 +195,6 @@ class Study:
                 }
                 facts = identity.digest(whole), informed, exponent, options
                 yield Task(Cell(place.label, point.label, horizon, self.seeds, *facts), policy, market, whole)
-
-
-@contextlib.contextmanager
-def _about(subject: str | None) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{subject}: {error}" if subject else str(error)) from None
-
-
-def _refuse_misplaced_keys(table: dict[str, Any]) -> None:
-    """TOML gives a key at the end of a file to the last [[table]]."""
-    for kind in ("market", "policy"):
-        for entry in grid.as_list(kind, table.get(kind, {})):
-            for key in ("horizon", "seeds"):
-                if isinstance(entry, dict) and key in entry and ":" not in str(entry.get("name")):
-                    raise InputError(
-                        f"{key} must stand above the first [[table]], or it is a {kind}'s option"
-                    )
 
 
 def _as_json(value: Any) -> Any:

@@ -14,10 +14,11 @@ import numpy as np
 
 import jaxprice
 from jaxprice.core import checks
-from jaxprice.core.errors import InputError
+from jaxprice.core.cores import usable_cores
+from jaxprice.core.errors import InputError, about
 from jaxprice.engine import devices, memory
 from jaxprice.engine.randomness import MAX_INDEX
-from jaxprice.engine.runner import Runner, map_in_threads, usable_cores
+from jaxprice.engine.runner import Runner, map_in_threads
 from jaxprice.engine.simulation import Simulation, default_times, workload
 from jaxprice.study import chunks
 from jaxprice.study.cells import Cell, Task
@@ -92,11 +93,9 @@ def find_work(
         if cell.id in found:
             continue
         memory.require(f"a study of {cell.seeds:,} seeds", cell.seeds * _BYTES_A_SEED)
-        try:
+        with about(cell):
             share = -(-cell.seeds // shard.parts)
             runner = Runner(workload(task.policy, task.market, cell.horizon), share, chunk=chunk)
-        except InputError as error:
-            raise InputError(f"{cell}: {error}") from None
         setting = cell.horizon, described["seed"], default_times(cell.horizon), described["diagnostics"]
         mine, done = shard.owns(cell), store.finished(cell, damaged)
         simulation = Simulation(task.policy, task.market, *setting, runner)
@@ -130,8 +129,8 @@ def compute(store: Store, study: dict[str, Any], works: Sequence[Work], watcher:
     watcher.begin(sum(len(w.pending) * w.cell.horizon for w in works), sum(w.stored for w in works))
     versions = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "equinox", "numpy")}
     versions |= {"jaxprice": jaxprice.__version__, "python": platform.python_version()}
-    about = {key: study[key] for key in ("name", "seed", "dtype")}
-    about |= {"versions": versions, "device": devices.describe()}
+    origin = {key: study[key] for key in ("name", "seed", "dtype")}
+    origin |= {"versions": versions, "device": devices.describe()}
     groups, compilers = by_program(works), min(usable_cores(), _MOST_COMPILERS)
     step = 4 * compilers
     for first in range(0, len(groups), step):
@@ -142,7 +141,7 @@ def compute(store: Store, study: dict[str, Any], works: Sequence[Work], watcher:
         seconds = list(map_in_threads(_compile, (group[0] for group in wave), compilers))
         for group, compiling in zip(wave, seconds, strict=True):
             for work in group:
-                _run(store, work, about, compiling if work is group[0] else 0.0, watcher)
+                _run(store, work, origin, compiling if work is group[0] else 0.0, watcher)
 
 
 def _compile(work: Work) -> float:
@@ -151,16 +150,16 @@ def _compile(work: Work) -> float:
     return time.perf_counter() - started
 
 
-def _run(store: Store, work: Work, about: dict[str, Any], compiling: float, watcher: Watcher) -> None:
+def _run(store: Store, work: Work, origin: dict[str, Any], compiling: float, watcher: Watcher) -> None:
     cell = work.cell
     pending = work.pending[~store.finished(cell)[work.pending]]  # another process may have been here since
     watcher.advance(str(cell), (len(work.pending) - len(pending)) * cell.horizon)
-    about = about | {"market": cell.market, "policy": cell.policy, "horizon": cell.horizon, "cell": cell.id}
+    origin = origin | {"market": cell.market, "policy": cell.policy, "horizon": cell.horizon, "cell": cell.id}
     work.simulation.compile()  # off the clock, in case memory ran short and changed the program
     clock = time.process_time()
     for result in work.simulation.chunks(pending.astype(np.int32)):
         spent, clock = time.process_time() - clock, time.process_time()
-        chunk = chunks.from_result(result, spent, about | {"compile_seconds": compiling})
+        chunk = chunks.from_result(result, spent, origin | {"compile_seconds": compiling})
         chunks.write(store.cell_folder(cell), chunk)
         compiling = 0.0
         watcher.advance(str(cell), len(result.final) * cell.horizon)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 
-from jaxprice.engine.runner import usable_cores
+from jaxprice.core.cores import usable_cores
 from jaxprice.study import execution
 from jaxprice.study.cells import Cell
 from jaxprice.study.definition import Study

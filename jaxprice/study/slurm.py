@@ -19,6 +19,7 @@ from jaxprice.engine import devices
 from jaxprice.study.definition import Study
 from jaxprice.study.execution import Watcher
 from jaxprice.study.grid import slug
+from jaxprice.study.store import Store
 
 _MOST_TIMEOUTS = 100  # requeues at the time limit; those after pre-emption are not counted
 _WARNING_SECONDS = 90
@@ -103,7 +104,8 @@ def submit(
         raise InputError("submitting needs submitit: pip install '.[slurm]'") from None
     if not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("sbatch and srun are not on the PATH; submit from a Slurm cluster's login node")
-    if not any(len(work.pending) for work in study.prepare(folder, redo=redo, chunk=chunk, watcher=watcher)):
+    works = study.prepare(Store(folder), None, redo, chunk, watcher or Watcher())
+    if not any(len(work.pending) for work in works):
         study.collect(folder)
         return None
     executor = submitit.SlurmExecutor(logs, max_num_timeout=_MOST_TIMEOUTS)

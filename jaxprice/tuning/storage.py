@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from jaxprice import __version__
 from jaxprice.core.encoding import decode, encode
 from jaxprice.core.errors import InputError
-from jaxprice.core.files import require_version, write_atomically
+from jaxprice.core.files import finite_json, require_version, write_atomically
 from jaxprice.policies.base import Policy
 
 if TYPE_CHECKING:
@@ -56,12 +56,12 @@ class Tuned:
             "version": VERSION,
             "jaxprice": __version__,
             "parameters": self.parameters,
-            "report": _without_nan(self._report),
+            "report": finite_json(self._report),
             "policy": encode(self.policy),
             "start": encode(self.start),
             "settings": self._settings,
             "progress": self._progress,
-            "history": _without_nan(self._steps),
+            "history": finite_json(self._steps),
         }
         write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
 
@@ -75,13 +75,6 @@ def _frame(rows: Rows) -> "pd.DataFrame":
     return pd.DataFrame(
         [{key: math.nan if value is None else value for key, value in row.items()} for row in rows]
     )
-
-
-def _without_nan(rows: Rows) -> Rows:
-    def strict(value: Any) -> Any:
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    return [{key: strict(value) for key, value in row.items()} for row in rows]
 
 
 def _read(path: str | os.PathLike[str]) -> dict[str, Any]:

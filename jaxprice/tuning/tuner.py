@@ -15,6 +15,7 @@ import optax
 from jaxprice.core import checks
 from jaxprice.core.encoding import encode
 from jaxprice.core.errors import InputError, require_known
+from jaxprice.core.numerics import in_float64
 from jaxprice.core.statistics import estimate
 from jaxprice.engine.randomness import check_seed
 from jaxprice.engine.replication import check_arguments
@@ -75,7 +76,7 @@ def tune(
         return _FIRST_TUNING_INDEX + (number + 1) * seeds + np.arange(seeds)
 
     settings = {"method": type(searcher).__name__.lower(), "steps": steps, "seeds": seeds, "seed": seed}
-    settings |= {"tail": objective.tail, "holdout": holdout, "float64": bool(jax.config.jax_enable_x64)}  # type: ignore[attr-defined]
+    settings |= {"tail": objective.tail, "holdout": holdout, "float64": in_float64()}
     record = _resume(out, policy, space, cases, settings) if out else None
     if record is None:
         begun = {"point": space.start.tolist(), "state": [], "scales": objective.scales(policy, batch(-1))}

@@ -61,9 +61,8 @@ def evaluate(pieces: Float[Array, "pieces 4"], points: Float[Array, " n"]) -> tu
     size = len(pieces) + 1
     piece, t = locate(points, size)
     a, b, c, d = take(pieces, piece).T
-    return a + t * (b + t * (c + t * d)), (b + t * (2 * c + 3 * t * d)) * _squeeze(points) ** 2 / spacing(
-        size
-    )
+    slope = (b + t * (2 * c + 3 * t * d)) * _squeeze(points) ** 2 / spacing(size)
+    return a + t * (b + t * (c + t * d)), slope
 
 
 def powers(t: Float[Array, " n"]) -> Float[Array, "n 4"]:

@@ -10,21 +10,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import einsum, matmul
-from jaxprice.estimators.spline import basis
+from jaxprice.estimators.spline import basis, penalties
 
 Design = Callable[[Float[Array, "n d"], Float[Array, " n"]], Float[Array, "n d+2"]]
 
-_BEND_LENGTH = 1.25  # the correlation length of the bend's second derivative
-_PULL = 0.12  # draws the curve's slope back to -1 where there are no data
 _SURPRISE_WEIGHT = 0.03  # the least curvature of an outcome thought impossible, which bounds its pull
 _ROUGHEST = 100.0  # past this the knots, not the penalty, limit the curve
-_GAUGE_WEIGHT = 10.0  # of the bend's level and tilt, relative to the data's information on them
-_RISE_WEIGHT = 30.0  # of the squared slope, wherever the curve rises
 _JITTER = 8  # rounding errors of the diagonal that are added to it
 _LONGEST_BEND_STEP = 3.0  # in logits
 _FREE_PASSES = 15
@@ -105,36 +100,6 @@ def normal_equations(log: Log, design: Design, curve: Curve) -> tuple[Array, Arr
     return jnp.concatenate([of_line[:, -2], of_bend[:, -2]]), information, of_bend[:, -1]
 
 
-def _roughness_penalty(size: int) -> np.ndarray:
-    """The precision of a bend whose second derivative is an Ornstein-Uhlenbeck process of variance 1.
-
-    That is the variance at s = 2. It grows outwards, because noise laws differ most in their tails.
-    """
-    h = basis.spacing(size)
-    first = np.diff(np.eye(size), axis=0) / h
-    second = np.diff(first, axis=0) / h / np.sqrt((8 + basis.centres(size)[1:-1, None] ** 2) / 12)
-    third = np.diff(second, axis=0) / h
-    ends = second[[0, -1]]
-    process = (second.T @ second / _BEND_LENGTH + third.T @ third * _BEND_LENGTH) * h + ends.T @ ends
-    return process / 2 + _PULL * h * first.T @ first
-
-
-def _gauge_penalty(information: Array, logits: Array) -> Array:
-    """The precision of the bend's level and tilt, weighted to where there are data and the curve falls.
-
-    Data on a plateau would otherwise stretch the knots until they miss the cliff at its end.
-    """
-    knots, h = basis.centres(len(logits)), basis.spacing(len(logits))
-    falls = jnp.clip(-jnp.asarray(jnp.gradient(logits)) / h, 0.1, 3)
-    weights = information * jnp.outer(falls, falls) + np.diag(0.1 * h / np.cosh(knots / 2) ** 2)
-    level = weights.sum(axis=1)
-    centred = knots - jnp.sum(level * knots) / level.sum()
-    tilt = matmul(weights, centred)
-    return _GAUGE_WEIGHT * (
-        jnp.outer(level, level) / level.sum() + jnp.outer(tilt, tilt) / jnp.sum(tilt * centred)
-    )
-
-
 def _newton_step(
     log: Log, design: Design, curve: Curve, prior: Prior, gauge: Array, keep_gauge: Array
 ) -> Step:
@@ -143,11 +108,8 @@ def _newton_step(
     lines, size = len(curve.line), len(curve.bend)
     d, among_bends = lines - 2, information[lines:, lines:]
 
-    rough = _roughness_penalty(size)
-    slopes = np.diff(np.eye(size), axis=0) / basis.spacing(size)
-    rising = jnp.where(matmul(slopes, curve.logits) > 0, _RISE_WEIGHT, 0.0)
-    against_rises = matmul(slopes.T * rising[None], slopes)
-    gauge = jnp.where(keep_gauge, gauge, _gauge_penalty(among_bends, curve.logits))
+    rough, against_rises = penalties.on_roughness(size), penalties.on_rises(curve.logits)
+    gauge = jnp.where(keep_gauge, gauge, penalties.on_gauge(among_bends, curve.logits))
     end_gradient, end_curvature = prior.ends(curve.line[:2])
     on_feature = jnp.full(d, d / curve.spread)
     gradient += jnp.concatenate(

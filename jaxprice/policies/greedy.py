@@ -1,0 +1,28 @@
+"""What Fan, ILPR and RMLP share: uniform prices while exploring, and otherwise those of the last fit."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from jaxprice.policies.base import Policy, Problem
+from jaxprice.policies.index import Index, Offsets
+
+
+class GreedyState(NamedTuple):
+    exploring: Bool[Array, ""]
+    index: Index  # type: ignore[assignment]
+    offsets: Offsets
+
+
+class GreedyPolicy(Policy):
+    """It starts by exploring. A subclass gives the `plan`, and the `refit` that makes the next state."""
+
+    def init(self, problem: Problem) -> GreedyState:
+        return GreedyState(jnp.array(True), Index.flat(problem.d), Offsets.none())
+
+    def quote(
+        self, problem: Problem, state: GreedyState, contexts: Array, uniforms: Array, valid: Array
+    ) -> tuple[Array, GreedyState]:
+        greedy = state.offsets.prices(state.index(contexts))
+        return jnp.where(state.exploring, uniforms, greedy) * problem.p_max, state
