@@ -1,7 +1,9 @@
-"""Tune each rival for each market, and write the leaderboard's study: python -m benchmarks.leaderboard_tuning
+"""Tune each rival for each market, and write the leaderboard's study.
 
-Every rival gets the same 12 trials of 8 seeds at T = 10,000 on its array-valued parameters: its defaults,
-5 points spread over the ranges, then 6 near the best so far. Finished searches are kept in results/.
+Every rival gets the same 12 trials of 8 seeds at T = 10,000: its defaults, 5 points spread over its ranges,
+then 6 near the best so far. Finished searches are kept in results/.
+
+Run: python -m benchmarks.leaderboard_tuning [POLICY ...]
 """
 
 import json
@@ -17,25 +19,39 @@ from jaxprice.core.files import write_atomically
 
 HORIZON, SEEDS, SEED = 10_000, 8, 2000
 SPREAD_TRIALS, LOCAL_TRIALS = 5, 6
-LPSP_RANGES = {"C1": (0.01, 0.1), "bias": (0.3, 20.0), "radius": (1.0, 4.0)}
-RIVALS = RANGES | {"lpsp": LPSP_RANGES, "wang-chen": LPSP_RANGES}
-STORE, STUDY = Path("results/leaderboard-tuning.json"), Path(__file__).with_name("leaderboard.toml")
+LPSP_RANGES = {"C1": (0.005, 0.1), "bias": (0.3, 20.0), "radius": (1.0, 4.0)}
+RIVALS = {"lpsp": LPSP_RANGES, "wang-chen": LPSP_RANGES} | RANGES
+STORE, STUDY = Path("results/leaderboard-tuning"), Path(__file__).with_name("leaderboard.toml")
 HEADER = """\
 # Written by benchmarks/leaderboard_tuning.py. Run: jaxprice run benchmarks/leaderboard.toml
 horizon = [1e3, 1e4, 1e5]
 seeds = 64
+diagnostics = false
 market = {markets}
 """
 
 
+def ends(span):
+    """In logarithms. A list is widened, so that each of its values is the nearest equally often."""
+    margin = np.log(span[1] / span[0]) / 2 if isinstance(span, list) else 0
+    return np.log(span[0]) - margin, np.log(span[-1]) + margin
+
+
+def value_at(span, coordinate):
+    if isinstance(span, list):
+        return min(span, key=lambda value: abs(np.log(value) - coordinate))
+    return float(f"{np.exp(coordinate):.3g}")
+
+
 def search(name, market):
-    ranges = {key: span for key, span in RIVALS[name].items() if isinstance(span, tuple)}
-    low, high = np.log(list(ranges.values())).T
+    ranges = RIVALS[name]
+    low, high = np.transpose([ends(span) for span in ranges.values()])
     generator, trials = np.random.default_rng(SEED), []
 
     def attempt(point):
-        options = {key: float(f"{value:.3g}") for key, value in zip(ranges, np.exp(point), strict=True)}
-        result = jp.simulate(jp.policies.get(name, **options), market, HORIZON, SEEDS, SEED, chunk=SEEDS)
+        options = {key: value_at(ranges[key], at) for key, at in zip(ranges, point, strict=True)}
+        policy = jp.policies.get(name, **options)
+        result = jp.simulate(policy, market, HORIZON, SEEDS, SEED, diagnostics=False, chunk=SEEDS)
         trials.append((np.nan_to_num(result.final.mean(), nan=np.inf), len(trials), point, options))
 
     attempt(np.log([float(getattr(jp.policies.get(name), key)) for key in ranges]))
@@ -46,26 +62,32 @@ def search(name, market):
     return min(trials)[3]
 
 
-def write_study(found):
+def stored(name):
+    path = STORE / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def write_study():
     lines = [HEADER.format(markets=json.dumps(jp.markets.names())), "policy = ["]
     lines += [f'  "{name}",' for name in jp.policies.names()]
-    for name, by_market in found.items():
-        for market, options in by_market.items():
+    for name in RIVALS:
+        for market, options in stored(name).items():
             values = ", ".join(f"{key} = {value}" for key, value in options.items())
             lines.append(f'  {{ name = "{name}", label = "{name} tuned", markets = "{market}", {values} }},')
     STUDY.write_text("\n".join([*lines, "]\n"]))
 
 
 def main():
-    found = json.loads(STORE.read_text()) if STORE.exists() else {}
+    STORE.mkdir(parents=True, exist_ok=True)
     for name in sys.argv[1:] or RIVALS:
+        found = stored(name)
         for market in jp.markets.names():
-            if market not in found.setdefault(name, {}):
-                found[name][market] = search(name, jp.markets.get(market))
-                STORE.parent.mkdir(exist_ok=True)
-                write_atomically(STORE, json.dumps(found).encode())
-                print(name, market, found[name][market], flush=True)
-    write_study(found)
+            if market not in found:
+                found[market] = search(name, jp.markets.get(market))
+                write_atomically(STORE / f"{name}.json", json.dumps(found).encode())
+                print(name, market, found[market], flush=True)
+    if all(len(stored(name)) == len(jp.markets.names()) for name in RIVALS):
+        write_study()
 
 
 if __name__ == "__main__":
