@@ -3,6 +3,7 @@
 Run: python -m benchmarks.rivals_rates
 """
 
+import jax
 import numpy as np
 
 import jaxprice as jp
@@ -10,14 +11,25 @@ from jaxprice.core.statistics import estimate
 from jaxprice.report.statistics import fit_exponent
 
 HORIZONS, SEEDS = (10_000, 100_000, 1_000_000), 32
-CASES = [("kinked", 2, 1), ("smooth", 0, 2)]  # market, d, beta
+
+
+def moved(key):
+    """Without contexts, regret depends on where in a bin the best price falls. This averages over that."""
+    return jp.markets.get("smooth", d=0, intercept=jax.random.uniform(key, minval=0.9, maxval=1.1))
+
+
+CASES = {  # market, beta
+    "`kinked`": (jp.markets.get("kinked"), 1),
+    "`smooth`, d = 0": (jp.markets.get("smooth", d=0), 2),
+    "the same, intercept redrawn": (jp.RedrawnMarket(moved), 2),
+}
 
 
 def main():
     horizons = " | ".join(f"T = {horizon:,}" for horizon in HORIZONS)
-    print(f"| market | d | beta | {horizons} | exponent | theory |\n" + "|---" * (5 + len(HORIZONS)) + "|")
-    for name, d, beta in CASES:
-        policy, market = jp.policies.get("piloted-ucb", beta=beta), jp.markets.get(name, d=d)
+    print(f"| market | beta | {horizons} | exponent | theory |\n" + "|---" * (4 + len(HORIZONS)) + "|")
+    for name, (market, beta) in CASES.items():
+        policy = jp.policies.get("piloted-ucb", beta=beta)
         regret = np.stack(
             [jp.simulate(policy, market, T, SEEDS, chunk=SEEDS).final for T in HORIZONS], axis=1
         )
@@ -26,7 +38,7 @@ def main():
             f"{mean:,.0f} ± {high - mean:,.0f}" for mean, high in zip(means.mean, means.high, strict=True)
         )
         print(
-            f"| `{name}` | {d} | {beta} | {cells} "
+            f"| {name} | {beta} | {cells} "
             f"| {fitted.exponent:.3f} ({fitted.low:.3f} to {fitted.high:.3f}) "
             f"| {policy.regret_exponent:.3f} |",
             flush=True,

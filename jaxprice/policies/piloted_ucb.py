@@ -16,6 +16,7 @@ from jaxprice.policies.lpsp.schedule import rate
 
 _RIDGE = 1e-3  # stands in for an empty Gram matrix
 _EDGE = 0.98  # prices stay this far inside a bin's [-1, 1], so that rounding cannot move them to the next
+_LONG_HORIZON = 20_000  # the one at which the defaults were tuned
 
 
 class _State(NamedTuple):
@@ -39,11 +40,14 @@ class PilotedUCB(RoundPolicy):
 
     Departures: the bins cover the residuals that the pilot's contexts allow, not a known range; the upper
     bound on g is capped at 1; and above degree 0 the maximum is over about `candidates` prices.
+
+    bins: 2 by default, but 4 without contexts beyond T = 20,000. Every customer then meets the bins' edges
+        at the same prices, and a fit to the edges of a wide bin can hide a best price between them.
     """
 
     beta: float = setting(2.0, at_least=1, at_most=8)
     pilot: float = setting(1.5, above=0)
-    bins: float = setting(2.0, above=0)
+    bins: float | None = setting(None, kind=float, above=0)
     alpha: Constant = constant(0.2, at_least=0)
     forced: Constant = constant(0.1, at_least=0)
     candidates: int = setting(96)
@@ -66,7 +70,8 @@ class PilotedUCB(RoundPolicy):
         return min(math.ceil(rounds), problem.horizon)
 
     def _bin_count(self, problem: Problem) -> int:
-        return math.ceil(self.bins * problem.horizon ** (1 / (2 * self.beta + 1)))
+        bins = self.bins or (4 if problem.d == 0 and problem.horizon > _LONG_HORIZON else 2)
+        return math.ceil(bins * problem.horizon ** (1 / (2 * self.beta + 1)))
 
     def plan(self, problem: Problem) -> Plan:
         return Plan((self._pilot_rounds(problem),) if problem.d else (), sequential=True)

@@ -246,6 +246,15 @@ def test_vape_explores_while_unsure_and_then_plays_the_least_played_arm_in_play(
     assert eliminated >= 4
 
 
+@pytest.mark.parametrize(
+    ("d", "horizon", "given", "bins"),
+    [(0, 10_000, None, 13), (0, 10**6, None, 64), (2, 10**6, None, 32), (0, 10**6, 1, 16)],
+)
+def test_piloted_ucb_has_finer_bins_only_in_long_runs_without_contexts(d, horizon, given, bins):
+    state = jp.policies.get("piloted-ucb", bins=given).init(jp.Problem(d, jnp.ones(()), horizon))
+    assert state.curves.coefficients.total.shape == (2, bins)
+
+
 @pytest.mark.parametrize(("beta", "bins", "points"), [(1, 10, [0]), (2.5, 4, [-0.98, 0, 0.98])])
 def test_piloted_ucb_forces_each_bin_and_then_maximises_the_upper_bound(beta, bins, points):
     horizon, degree = 999, len(points) - 1
