@@ -11,7 +11,7 @@ from jaxprice.core import checks, files
 from jaxprice.core.component import Component
 from jaxprice.core.errors import require_known
 from jaxprice.core.maximise import best_prices
-from jaxprice.core.numerics import read_table
+from jaxprice.core.numerics import argmax, dot_rows, read_table
 from jaxprice.core.statistics import estimate
 
 
@@ -94,6 +94,24 @@ def test_a_table_is_read_like_numpys_interp():
     table, positions = np.random.default_rng(0).normal(size=9), np.linspace(-0.5, 1.5, 81)
     expected = np.interp(positions, np.linspace(0, 1, 9), table)
     np.testing.assert_allclose(jax.jit(read_table)(table, positions), expected, atol=1e-5)
+
+
+def test_argmax_takes_the_first_of_equals_like_numpy():
+    values = np.random.default_rng(0).choice([-np.inf, 0, 1, np.inf], (200, 4)).astype(np.float32)
+    np.testing.assert_array_equal(argmax(jnp.asarray(values)), values.argmax(axis=1))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 8, 9])
+def test_rows_are_multiplied_and_added_like_numpy(rows):
+    first, second = np.random.default_rng(0).random((2, rows, 5), np.float32)
+    np.testing.assert_allclose(dot_rows(first, second), np.einsum("kn,kn->n", first, second), rtol=1e-5)
+
+
+def test_strict_json_has_null_for_what_is_not_finite():
+    assert files.finite_json({"a": [1.5, (np.nan, "nan")], "b": -np.inf}) == {
+        "a": [1.5, [None, "nan"]],
+        "b": None,
+    }
 
 
 def test_the_higher_peak_wins_even_when_the_grid_ranks_it_second():
