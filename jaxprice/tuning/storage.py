@@ -95,6 +95,24 @@ def _policy(path: object, stored: Any) -> Policy:
     return policy
 
 
+def _tuned_policy(path: object, document: dict[str, Any]) -> Policy:
+    """The file repeats the tuned numbers at its top, where an edit would otherwise be ignored."""
+    policy = _policy(path, document["policy"])
+    listed = document.get("parameters")
+    if isinstance(listed, dict) and not document.get("progress"):
+        for name, value in listed.items():
+            held = encode(getattr(policy, name, None))
+            if value is None or not isinstance(held, int | float):
+                continue
+            # A policy may hold its numbers in float32.
+            if not (isinstance(value, int | float) and math.isclose(value, held, rel_tol=1e-6)):
+                raise InputError(
+                    f"{path} lists {name} = {value!r}, but its policy has {held!r}; undo the edit, and give "
+                    f"another value as an option: {path}:{name}=VALUE"
+                )
+    return policy
+
+
 def load_tuned(path: str | os.PathLike[str]) -> Tuned:
     """The record in a file that `tune` or `Tuned.save` wrote."""
     document = _read(path)
@@ -102,7 +120,7 @@ def load_tuned(path: str | os.PathLike[str]) -> Tuned:
     if missing := [key for key in ("start", *keys) if key not in document]:
         raise InputError(f"{path} has no {missing[0]!r}")
     return Tuned(
-        _policy(path, document["policy"]), _policy(path, document["start"]), *(document[key] for key in keys)
+        _tuned_policy(path, document), _policy(path, document["start"]), *(document[key] for key in keys)
     )
 
 
@@ -111,4 +129,4 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     document = _read(path)
     if document.get("progress"):
         raise InputError(f"the tuning in {path} has not finished; run it again to resume")
-    return _policy(path, document["policy"])
+    return _tuned_policy(path, document)

@@ -137,6 +137,14 @@ def test_version_1_opens_whole():
     assert tuned.report.tuned[0] == stored["report"][0]["tuned"]
 
 
+@pytest.mark.parametrize("load", [jp.tuning.load_tuned, jp.tuning.load_policy])
+def test_an_edit_that_the_policy_would_ignore_is_refused(load, tmp_path):
+    stored = json.loads((Path(__file__).parent / "data" / "tuned-v1.json").read_text())
+    (tmp_path / "edited.json").write_text(json.dumps(stored | {"parameters": {"C1": 0.5}}))
+    with pytest.raises(jp.InputError, match=r"lists C1 = 0\.5, but its policy has 0\.03"):
+        load(tmp_path / "edited.json")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
