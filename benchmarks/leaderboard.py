@@ -5,7 +5,6 @@ docs/leaderboard-table.md and docs/leaderboard.png.
 """
 
 import functools
-import math
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +82,7 @@ def spelled(value, low, high):
 
 def with_margin(values):
     mean, _, _, high = estimate(values)
-    places = int(np.clip(1 - math.floor(math.log10(max(high - mean, 0.1))), 0, 1))
+    places = 0 if high - mean >= 10 else 1 if high - mean >= 0.1 else 2
     return f"{mean:z,.{places}f} ± {high - mean:,.{places}f}"
 
 
@@ -117,10 +116,11 @@ def market_table(board, m):
     for policy in sorted(board.final, key=lambda policy: board.final[policy][-1, m].mean()):
         line = [board.label(policy)]
         for own, ours in zip(board.final[policy][:, m], board.final[OURS][:, m], strict=True):
+            tail = np.quantile(own, 0.95)
             line += [
                 with_margin(own),
                 "" if policy == OURS else with_margin(own - ours),
-                f"{np.quantile(own, 0.95):z,.0f}",
+                f"{tail:z,.{int(tail < 100)}f}",
             ]
         body.append([*line, f"{board.microseconds(policy, board.markets[m]):.1f}"])
     return Table("", [*header, "CPU"], body, 1, [])
@@ -153,7 +153,7 @@ def draw(board):
 def main():
     board = Board(jp.load_results("results/leaderboard"))
     print(markdown(ranking_table(board)))
-    for at, horizon in enumerate(board.horizons):
+    for at, horizon in list(enumerate(board.horizons))[1:]:
         print(f"T = {horizon:,}\n\n{markdown(contest_table(board, at))}")
     sections = [
         f"## `{market}`\n\n{markdown(market_table(board, m))}" for m, market in enumerate(board.markets)
