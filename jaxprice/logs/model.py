@@ -120,7 +120,9 @@ class Model:
 
     def plot(self) -> "Figure":
         """The curve and its band over the binned data."""
-        return summary.plot(self.curve(), self.log.prices - self._log_index, self.log.sales, self.method)
+        from jaxprice.logs import figure
+
+        return figure.plot(self.curve(), self.log.prices - self._log_index, self.log.sales, self.method)
 
     def summary(self) -> str:
         """What `jaxprice fit` prints."""
