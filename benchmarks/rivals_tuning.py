@@ -25,7 +25,7 @@ RANGES = {
 }
 # Searched for the defaults alone.
 FURTHER = {
-    "piloted-ucb": {"bins": [1.0, 2.0, 4.0]},
+    "piloted-ucb": {"bins": [1.0, None, 4.0]},  # None is 2 here
     "fan": {"first": [200, 2048]},
     "vape": {"lipschitz": [0.1, 0.0]},
     "exucb": {"first": [512, 2048]},

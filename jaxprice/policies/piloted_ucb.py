@@ -1,8 +1,10 @@
 """Algorithm 5 of Han, Xu, Wen, Han, Lobel and Zhou (2026): the piloted UCB."""
 
+import functools
 import math
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
@@ -120,7 +122,7 @@ class PilotedUCB(RoundPolicy):
         upper = jnp.minimum(at_candidates(state.curves.coefficients.total) + self.alpha * bound, 1)
         prices = centres + half * x
         revenue = jnp.where((x >= -_EDGE) & (prices >= 0), prices * upper, -jnp.inf)
-        return jnp.where(revenue >= revenue.max(), prices, 0).max()
+        return _greatest(jnp.where(revenue >= _greatest(revenue), prices, 0))
 
     def update(self, problem: Problem, state: _State, context: Array, price: Array, sale: Array) -> _State:
         centre, half = self._layout(problem, state, context)
@@ -128,5 +130,12 @@ class PilotedUCB(RoundPolicy):
         home = jnp.clip(jnp.round(position / 2), 0, count - 1)
         x = jnp.clip(position - 2 * home, -1, 1)
         powers = jnp.stack([x**power for power in range(self.degree + 1)])
-        features = jnp.where((jnp.arange(count, dtype=float) == home)[None], powers[:, None], 0)
-        return state._replace(played=state.played + 1, curves=state.curves.absorb(features, sale))
+        at = home.astype(jnp.int32)
+        own = jax.tree.map(lambda leaf: leaf[..., at], state.curves).absorb(powers, sale)
+        curves = jax.tree.map(lambda leaf, new: leaf.at[..., at].set(new), state.curves, own)
+        return state._replace(played=state.played + 1, curves=curves)
+
+
+def _greatest(table: Array) -> Array:
+    """On a CPU, folding the rows first is faster than one reduction."""
+    return functools.reduce(jnp.maximum, table).max()
