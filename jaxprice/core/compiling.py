@@ -16,10 +16,11 @@ import numpy as np
 from jaxprice.core.checks import is_traced
 
 # The cores are kept busy with separate replications. Splitting each small operation across them as well
-# doubles the CPU time.
+# doubles the CPU time. A schedule that saves memory also gives XLA less to hand to other threads.
 _CPU_OPTIONS: dict[str, str | bool | int] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_prefer_vector_width": 512,
 }
 _newly_traced = threading.Event()

@@ -1,6 +1,9 @@
 """The CPU cores that this process may use. Imports no JAX."""
 
+import importlib.metadata
 import os
+
+_OURS = "JAXPRICE_PJRT_NPROC"
 
 
 def usable_cores() -> int:
@@ -9,11 +12,22 @@ def usable_cores() -> int:
 
 
 def leave_spare_threads() -> None:
-    """Size XLA's CPU thread pool, unless the user has.
+    """Enlarge XLA's CPU thread pool under jaxlib 0.10, unless the user has sized it.
 
-    jaxlib's batched LAPACK calls wait, on a thread of that pool, for other threads of it. With a program
-    on every core that deadlocks, unless the pool has threads to spare.
+    There a batched LAPACK call waits, on a thread of that pool, for other threads of it. With a program on
+    every core that deadlocks, unless the pool has threads to spare. They slow short runs down.
     """
-    if "NPROC" not in os.environ:
+    # A parent process, such as the one that submitted this job, chose for its own cores.
+    inherited = os.environ.pop(_OURS, None)
+    if inherited is not None and os.environ.get("PJRT_NPROC") == inherited:
+        del os.environ["PJRT_NPROC"]
+    if os.environ.keys().isdisjoint({"NPROC", "PJRT_NPROC"}) and _jaxlib_version().startswith("0.10."):
         cores = usable_cores()
-        os.environ.setdefault("PJRT_NPROC", str(2 * cores + 1 if cores > 1 else 1))
+        os.environ["PJRT_NPROC"] = os.environ[_OURS] = str(2 * cores + 1 if cores > 1 else 1)
+
+
+def _jaxlib_version() -> str:
+    try:
+        return importlib.metadata.version("jaxlib")
+    except importlib.metadata.PackageNotFoundError:
+        return ""
