@@ -115,20 +115,29 @@ def _tally(
     carry: _Carry, served: serving.Served, score: serving.Score, first: Array, end: Array, times: Array | None
 ) -> _Carry:
     """Add a block to the running totals. Sums within a block come first, so that float32 holds."""
-    within = jnp.cumsum(jnp.stack([score.regret, score.revenue]), axis=1) + carry.lost[:, None]
-    running = carry.total[:, None] + within
+    # Stacked any sooner, the two would be computed unvectorised on a CPU.
+    sums = [jnp.cumsum(score.regret), jnp.cumsum(score.revenue)]
+
+    def since_block_began(rounds: Any) -> Array:
+        return jnp.stack([take(column, rounds) for column in sums]) + carry.lost[:, None]
+
+    block = len(score.regret)
     if times is None:
+        running = carry.total[:, None] + since_block_began(jnp.arange(block, dtype=jnp.int32))
         curves = jax.lax.dynamic_update_slice_in_dim(carry.curves, running, first, 1)
     else:
-        here = (times > first) & (times <= jnp.minimum(end, first + running.shape[1]))
-        curves = jnp.where(here[None], take(running.T, times - first - 1).T, carry.curves)
-    total = running[:, -1]
+        here = (times > first) & (times <= jnp.minimum(end, first + block))
+        curves = jnp.where(
+            here[None], carry.total[:, None] + since_block_began(times - first - 1), carry.curves
+        )
+    added = since_block_began(jnp.array([block - 1], jnp.int32))[:, 0]
+    total = carry.total + added
     by_stage = carry.by_stage
     if any(by_stage):
         by_stage = jax.tree.map(jnp.add, by_stage, (score.means, score.totals))
     return carry._replace(
         total=total,
-        lost=within[:, -1] - (total - carry.total),
+        lost=added - (total - carry.total),
         curves=curves,
         clipped=carry.clipped + served.clipped.sum(dtype=jnp.int32),
         by_stage=by_stage,

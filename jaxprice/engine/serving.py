@@ -42,22 +42,22 @@ def draw_customers(
 ) -> Customers:
     """The `block` customers from round `first` on; those from round `end` on are padding."""
 
-    @jax.jit  # traced once for the shape and the draw
-    def draw() -> Array:
-        return draw_rounds(market.contexts.at_rounds, context_key, first, block).astype(float)
+    @jax.jit  # traced once for the shapes and the draw
+    def draw() -> Customers:
+        contexts = draw_rounds(market.contexts.at_rounds, context_key, first, block).astype(float)
+        if contexts.shape != (block, market.d):
+            name = type(market.contexts).__name__
+            raise InputError(
+                f"{name}.sample must return shape (n, {market.d}), got rows of shape {contexts.shape[1:]}"
+            )
+        valid = first + jnp.arange(block, dtype=jnp.int32) < end
+        return Customers(contexts, *draw_uniforms(uniform_key, first, block), valid)
 
     # On a CPU, XLA would repeat the draw's arithmetic, unvectorised, in all that read it. A branch stores it.
-    def stored() -> Array:
+    def stored() -> Customers:
         return jax.lax.cond(first < end, draw, lambda: zeros_like_shapes(jax.eval_shape(draw)))
 
-    contexts = jax.lax.platform_dependent(cpu=stored, default=draw)
-    if contexts.shape != (block, market.d):
-        name = type(market.contexts).__name__
-        raise InputError(
-            f"{name}.sample must return shape (n, {market.d}), got rows of shape {contexts.shape[1:]}"
-        )
-    valid = first + jnp.arange(block, dtype=jnp.int32) < end
-    return Customers(contexts, *draw_uniforms(uniform_key, first, block), valid)
+    return jax.lax.platform_dependent(cpu=stored, default=draw)
 
 
 @jax.custom_jvp

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprice.core import checks
-from jaxprice.core.numerics import einsum, matmul, take
+from jaxprice.core.numerics import einsum, matmul, select, take
 from jaxprice.estimators import chebyshev
 from jaxprice.estimators.bins import Bins, Features, features, pair_indices
 from jaxprice.estimators.local_polynomial import BinFits, LocalPolynomial
@@ -50,21 +50,26 @@ class BinPolynomials(eqx.Module):
         shifts = jnp.pad(self.shifts, ((0, 0), (1, len(found.pairs) - self.shifts.shape[1] - 1)))
         by_context = jnp.concatenate([shifts[:, None], self.direction_norm], axis=1)
 
-        def as_if_in(number: Array) -> tuple[Array, list[Array]]:
-            # This is bound by memory, so positions are recomputed for each bin and never stored.
-            position = evenly_spaced(start - number.astype(start.dtype), stride, count)
-            shift, *direction_norm = matmul(by_context[number], found.pairs)[:, None]
-            polynomials = list(demand[number]), list(level_norm[number]), direction_norm
-            return position, [chebyshev.evaluate(one, 2 * position - (1 + shift)) for one in polynomials]
-
-        def overwrite(number: Array, values: list[Array]) -> list[Array]:
-            position, own = as_if_in(number)
-            return [jnp.where(position >= 0, new, old) for new, old in zip(own, values, strict=True)]
-
         # Only the bins that some price touches are visited, each overwriting from its left edge up.
         lowest = self.bins.locate(_extreme(jnp.minimum, start))
         highest = self.bins.locate(_extreme(jnp.maximum, start + (count - 1) * stride))
-        fitted, level, direction = jax.lax.fori_loop(lowest + 1, highest + 1, overwrite, as_if_in(lowest)[1])
+        size = by_context.shape[1]
+        together = 2 if demand.shape[1] == 2 else 1  # bins a pass: lines are bound by memory, not arithmetic
+
+        def visit(turn: Any, values: Any) -> list[Array]:
+            numbers = jnp.minimum(lowest + together * turn + np.arange(together, dtype=np.int32), highest)
+            rows = matmul(take(by_context, numbers).reshape(together * size, -1), found.pairs)
+            doubled = evenly_spaced(2 * start, 2 * stride, count)
+            for at, number in enumerate(numbers):
+                shift, *direction_norm = (rows[row][None] for row in range(at * size, (at + 1) * size))
+                edge = 2 * number.astype(start.dtype)
+                polynomials = list(demand[number]), list(level_norm[number]), direction_norm
+                own = [chebyshev.evaluate(one, doubled - (shift + (edge + 1))) for one in polynomials]
+                values = own if values is None else select(doubled >= edge, own, values)
+            return values
+
+        turns = (highest - lowest) // together + 1
+        fitted, level, direction = jax.lax.fori_loop(jnp.int32(1), turns, visit, visit(0, None))
         return fitted, _sum_of_roots(level, direction) + self.floor
 
 

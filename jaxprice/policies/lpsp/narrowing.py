@@ -7,6 +7,7 @@ hold and revenue has one peak, it keeps p*.
 """
 
 import functools
+from collections.abc import Iterable
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -32,13 +33,11 @@ def revenue_bounds(prices: Array, demand: Array, bound: Array) -> tuple[Array, A
     return prices * clamp(demand - bound, 0, 1), prices * clamp(demand + bound, 0, 1)
 
 
-def keep_plausible(
-    interval: Interval, pessimistic: Float[Array, "cells n"], optimistic: Float[Array, "cells n"]
-) -> Interval:
-    """The part of the interval that may still hold the best price."""
+def keep_plausible(interval: Interval, pessimistic: Iterable[Array], optimistic: Iterable[Array]) -> Interval:
+    """The part of the interval that may still hold the best price, from a row (n,) of revenues a cell."""
     lower, upper = interval
     # Row by row, the cells compile to one pass over the customers; a reduction is several times slower.
-    level = functools.reduce(lambda best, row: jnp.where(row > best, row, best), list(pessimistic))
+    level = functools.reduce(lambda best, row: jnp.where(row > best, row, best), pessimistic)
     rows = list(optimistic)
     cell = (upper - lower) / len(rows)
     return lower + cell * _cells_dropped(rows, level), upper - cell * _cells_dropped(rows[::-1], level)
@@ -60,4 +59,8 @@ def _cells_dropped(optimistic: list[Array], level: Array) -> Array:
 
 def narrow(polynomials: BinPolynomials, found: Features, interval: Interval, cells: int) -> Interval:
     """One epoch's operator A of appendix K.1.2, for n customers."""
-    return keep_plausible(interval, *revenue_bounds(*at_midpoints(polynomials, found, interval, cells)))
+    _, demand, bound = at_midpoints(polynomials, found, interval, cells)
+    cell = (interval[1] - interval[0]) / cells
+    # Made row by row, the revenues are never stored.
+    rows = [revenue_bounds(interval[0] + (k + 0.5) * cell, demand[k], bound[k]) for k in range(cells)]
+    return keep_plausible(interval, *zip(*rows, strict=True))
