@@ -3,7 +3,8 @@
 Run: python -m benchmarks.speed [--vary beta d T] [--versions numpy jaxprice] [--agreement]
 
 Every version has the package's default constants and keeps no diagnostics, and every measurement has a
-fresh process with no compile cache. Times are CPU time, over all threads.
+fresh process with no compile cache. Each is held to one core, as two virtual cores may share a real one,
+and its CPU time is the least of three runs.
 
 literal: one customer at a time, as appendix K.1 describes it.
 numpy: vectorised float64 NumPy and SciPy.
@@ -15,6 +16,7 @@ numba-draws, jaxprice-draws: uniform prices, so only the draws and the scoring.
 import argparse
 import dataclasses
 import functools
+import os
 import time
 
 import numpy as np
@@ -25,6 +27,7 @@ from benchmarks.reference.market import Smooth
 
 BASE = {"beta": 2, "d": 2, "T": 100_000}
 VALUES = {"beta": (2, 4, 6), "d": (2, 5, 20), "T": (1_000, 10_000, 100_000, 1_000_000)}
+REPEATS = 3
 # The rounds that each version is timed on, in whole replications, and its longest horizon.
 ROUNDS = {
     "literal": (3_000, 10_000),
@@ -51,7 +54,14 @@ def timed(function):
 
 
 def measure(version, settings, d, T, seeds):
-    """Each seed's regret, the CPU seconds that they all took, and those spent compiling."""
+    """Each seed's regret, the rounds a CPU-second, and the CPU-seconds spent compiling."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    runs = [_measure_once(version, settings, d, T, seeds) for _ in range(REPEATS)]
+    return runs[0] | {"speed": max(run["speed"] for run in runs)}
+
+
+def _measure_once(version, settings, d, T, seeds):
     compiling = None
     if version.startswith("jaxprice"):
         regrets, seconds, compiling = _measure_jaxprice(version, settings, d, T, seeds)
