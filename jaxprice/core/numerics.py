@@ -33,6 +33,11 @@ def argmax(values: Float[Array, "... n"]) -> Int[Array, "..."]:
     return jnp.where(greatest, places, values.shape[-1] - 1).min(axis=-1).astype(jnp.int32)
 
 
+def extreme(choose: Any, table: Float[Array, "rows n"]) -> Float[Array, ""]:
+    """The `jnp.minimum` or `jnp.maximum` of a table. On a CPU, folding its rows first is faster."""
+    return choose.reduce(functools.reduce(choose, table))
+
+
 def take(table: Any, index: Any) -> Array:
     """`table[index]` for indices that are in range; it compiles to less code than indexing does."""
     return jnp.take(jnp.asarray(table), index, axis=0, mode="clip")

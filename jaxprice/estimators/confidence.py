@@ -1,6 +1,5 @@
 """Proposition 8's confidence bound, with the eigenvalue gate of Algorithm 3, line 19."""
 
-import functools
 from typing import Any
 
 import equinox as eqx
@@ -10,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprice.core import checks
-from jaxprice.core.numerics import einsum, matmul, select, take
+from jaxprice.core.numerics import einsum, extreme, matmul, select, take
 from jaxprice.estimators import chebyshev
 from jaxprice.estimators.bins import Bins, Features, features, pair_indices
 from jaxprice.estimators.local_polynomial import BinFits, LocalPolynomial
@@ -51,8 +50,9 @@ class BinPolynomials(eqx.Module):
         by_context = jnp.concatenate([shifts[:, None], self.direction_norm], axis=1)
 
         # Only the bins that some price touches are visited, each overwriting from its left edge up.
-        lowest = self.bins.locate(_extreme(jnp.minimum, start))
-        highest = self.bins.locate(_extreme(jnp.maximum, start + (count - 1) * stride))
+        folded = (8 if len(start) % 32 == 0 else 1, -1)
+        lowest = self.bins.locate(extreme(jnp.minimum, start.reshape(folded)))
+        highest = self.bins.locate(extreme(jnp.maximum, (start + (count - 1) * stride).reshape(folded)))
         size = by_context.shape[1]
         together = 2 if demand.shape[1] == 2 else 1  # bins a pass: lines are bound by memory, not arithmetic
 
@@ -77,13 +77,6 @@ def evenly_spaced(
     first: Float[Array, " n"], spacing: Float[Array, " n"], count: int
 ) -> Float[Array, "count n"]:
     return first[None] + jax.lax.broadcasted_iota(first.dtype, (count, 1), 0) * spacing[None]
-
-
-def _extreme(choose: Any, values: Float[Array, " n"]) -> Float[Array, ""]:
-    """The least or greatest value. Folding elementwise first is faster on a CPU than a plain reduction."""
-    if len(values) % 32 == 0:
-        values = functools.reduce(choose, list(values.reshape(8, -1)))
-    return choose.reduce(values)
 
 
 def blank_polynomials(capacity: int, degree: int, d: int) -> BinPolynomials:

@@ -1,6 +1,5 @@
 """Algorithm 5 of Han, Xu, Wen, Han, Lobel and Zhou (2026): the piloted UCB."""
 
-import functools
 import math
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +9,7 @@ from jaxtyping import Array, Int
 
 from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.log import Log
+from jaxprice.core.numerics import extreme
 from jaxprice.estimators.local_polynomial import degree_of
 from jaxprice.estimators.recursive import RecursiveFit
 from jaxprice.policies.base import Plan, Problem, RoundPolicy
@@ -122,7 +122,7 @@ class PilotedUCB(RoundPolicy):
         upper = jnp.minimum(at_candidates(state.curves.coefficients.total) + self.alpha * bound, 1)
         prices = centres + half * x
         revenue = jnp.where((x >= -_EDGE) & (prices >= 0), prices * upper, -jnp.inf)
-        return _greatest(jnp.where(revenue >= _greatest(revenue), prices, 0))
+        return extreme(jnp.maximum, jnp.where(revenue >= extreme(jnp.maximum, revenue), prices, 0))
 
     def update(self, problem: Problem, state: _State, context: Array, price: Array, sale: Array) -> _State:
         centre, half = self._layout(problem, state, context)
@@ -134,8 +134,3 @@ class PilotedUCB(RoundPolicy):
         own = jax.tree.map(lambda leaf: leaf[..., at], state.curves).absorb(powers, sale)
         curves = jax.tree.map(lambda leaf, new: leaf.at[..., at].set(new), state.curves, own)
         return state._replace(played=state.played + 1, curves=curves)
-
-
-def _greatest(table: Array) -> Array:
-    """On a CPU, folding the rows first is faster than one reduction."""
-    return functools.reduce(jnp.maximum, table).max()
