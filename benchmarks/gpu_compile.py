@@ -21,7 +21,8 @@ from benchmarks.accelerator import h100, trips
 from benchmarks.accelerator.emulation import as_on_an_accelerator
 from benchmarks.accelerator.hlo import Module
 from benchmarks.harness import header, parser, row
-from jaxprice.core.compiling import compiler_options, fresh_copies
+from jaxprice.compiling import fresh_copies
+from jaxprice.compiling.xla_options import compiler_options
 from jaxprice.core.cores import one_blas_thread
 from jaxprice.engine.replication import shared_oracle
 from jaxprice.engine.simulation import Simulation, make_lanes

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROOT, RELEASE = Path(__file__).parents[1], "0a4d762"
+ROOT, FIRST_RELEASE, RELEASE = Path(__file__).parents[1], "0a4d762", "2cd9f50"
 
 
 def parser():
@@ -62,8 +62,9 @@ def _estimate(values):
 
 
 def with_margin(values, places=None):
-    """The mean, and half of its 95% interval. By default the places suit the interval."""
-    mean, _, _, high = _estimate(values)
+    """The mean, and the longer half of its 95% interval. By default the places suit the interval."""
+    mean, _, low, high = _estimate(values)
+    high = mean + max(high - mean, mean - low)
     if places is None:
         places = 0 if high - mean >= 10 else 1 if high - mean >= 0.1 else 2
     return f"{mean:z,.{places}f} ± {high - mean:,.{places}f}"
@@ -159,7 +160,7 @@ def run_at(revision, module, *arguments, stdout=None):
 def in_release(module, function, /, **arguments):
     """The dict that `module.function(**arguments)` returns under the first release."""
     call = module, function, json.dumps(arguments)
-    return json.loads(run_at(RELEASE, "benchmarks.harness", *call, stdout=subprocess.PIPE))
+    return json.loads(run_at(FIRST_RELEASE, "benchmarks.harness", *call, stdout=subprocess.PIPE))
 
 
 def ratio_of_means(top, bottom):

@@ -16,9 +16,9 @@ from .engine.replication import replicate as replicate
 from .engine.result import Result as Result
 from .engine.simulate import simulate as simulate
 from .logs import FitWarning as FitWarning
-from .logs import fit as fit
 from .logs import load_market as load_market
 from .logs import read_log as read_log
+from .logs.fit.fitting import fit as fit
 from .markets import DemandMarket as DemandMarket
 from .markets import Market as Market
 from .markets import RedrawnMarket as RedrawnMarket

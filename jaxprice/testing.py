@@ -10,14 +10,14 @@ import jax
 import numpy as np
 
 from jaxprice import markets
-from jaxprice.core.compiling import compiled, signature
-from jaxprice.core.editions import one_edition
+from jaxprice.compiling import briefly_compiled, signature
 from jaxprice.engine.host_driver import History, HostDriver
 from jaxprice.engine.policy_calls import inform
 from jaxprice.engine.python_simulation import simulation_of
 from jaxprice.engine.randomness import replication_keys
 from jaxprice.engine.replication import Run, check_arguments, replicate
 from jaxprice.engine.simulate import simulate
+from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket, FixedMarket
 from jaxprice.policies.protocol import Policy
 from jaxprice.policies.python import PythonPolicy, name_of
@@ -190,11 +190,11 @@ class _Rehearsal:
         return asked, log.sales[:horizon]
 
 
-@compiled
+@briefly_compiled
 def _sample(market: FixedMarket, key: jax.Array, count: int) -> jax.Array:
     return market.contexts.sample(key, count).astype(float)
 
 
-@compiled
+@briefly_compiled
 def _demand(market: FixedMarket, contexts: jax.Array, prices: jax.Array, first: jax.Array) -> jax.Array:
     return market.demand_at(contexts, prices, first + jax.numpy.arange(len(prices), dtype=first.dtype))

@@ -58,11 +58,11 @@ def counted(noise, rng):
 
 
 def tallied(noise, rng):
-    """Three thousand offers at ten prices, with a row and a weight for each distinct one."""
+    """Three thousand offers at ten prices, with a row and a count for each distinct one."""
     contexts, prices = customers(rng, 3000).round(), rng.integers(1, 11, 3000) / 2
     sales = rng.random(3000) < chance(noise, contexts, prices)
-    rows, weight = np.unique(np.column_stack([contexts, prices, sales]), axis=0, return_counts=True)
-    return noise, (rows[:, :2], rows[:, 2], rows[:, 3]), {"weight": weight}
+    rows, count = np.unique(np.column_stack([contexts, prices, sales]), axis=0, return_counts=True)
+    return noise, (rows[:, :2], rows[:, 2], rows[:, 3]), {"count": count}
 
 
 def surveyed(noise, rng):
@@ -81,8 +81,8 @@ DESIGNS = {
     "counts": functools.partial(counted, "normal"),
     "counts-skewed": functools.partial(counted, "skewed"),
     "counts-two-peaked": functools.partial(counted, "two-peaked"),
-    "weights": functools.partial(tallied, "logistic"),
-    "weights-skewed": functools.partial(tallied, "skewed"),
+    "tallies": functools.partial(tallied, "logistic"),
+    "tallies-skewed": functools.partial(tallied, "skewed"),
     "sampling-weights": functools.partial(surveyed, "normal"),
 }
 
@@ -93,7 +93,7 @@ def covered(design, seed, method="spline", advised=True):
     with warnings.catch_warnings(action="ignore", category=jp.FitWarning):
         model = jp.fit(*log, **options, method=method)
     alarm = any("repeat" in line or "predicts" in line for line in model.warnings)
-    weights = options.get("weight", options.get("offers"))
+    weights = options.get("weight", options.get("offers", options.get("count")))
     more = advice_covered(model, noise, *log[:2], weights) if advised else [np.nan] * 3
     return [*(np.abs(model.theta - THETA) < 1.96 * model.theta_se), alarm, *more]
 

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxprice as jp
-from benchmarks.harness import RELEASE, between, header, parser, row, run_at, with_interval
+from benchmarks.harness import FIRST_RELEASE, between, header, parser, row, run_at, with_interval
 from jaxprice.core.statistics import estimate
 
 STORE, SEEDS = Path("results/learned").absolute(), {500: 1024, 5000: 512}
@@ -124,7 +124,7 @@ def main():
     arguments = parser()
     arguments.add_argument("families", nargs="*", default=list(FAMILIES))
     arguments.add_argument("--race", action="store_true")
-    arguments.add_argument("--release", default=RELEASE, help="a git revision")
+    arguments.add_argument("--release", default=FIRST_RELEASE, help="a git revision")
     arguments.add_argument("--baseline", help=argparse.SUPPRESS)
     options = arguments.parse_args()
     if options.baseline:

@@ -1,145 +1,145 @@
-"""This checkout beside a release, as a user meets them: whole commands, long runs, and peak memory.
+"""This checkout beside a release, as a user meets them: waits, long runs, and peak memory.
 
-Run: python -m benchmarks.speed.against_release [--parts race report paper long] [--sides release here]
+Run: python -m benchmarks.speed.against_release [readme] [second] [edits] [resume] [long]
 
-Every command has a fresh process, and "cold" an empty compile cache. Figures are kept in the folder `--out`,
-so one side can be measured again alone. Run it on an idle machine. In `report` and `long` the two sides take
-turns on one core, so that a shared machine's changing speed affects both alike.
+Every figure is from a fresh process. The two sides run at once, in turns on one core for `long`, so that a
+shared machine's changing speed affects both alike. Run it on an idle machine, under each jax to be measured.
 """
 
 import json
 import os
-import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.harness import RELEASE, ROOT, header, hold_to_cores, parser, python, row, unpack
+from benchmarks.harness import RELEASE, ROOT, header, hold_to_cores, python, row, run_parts, unpack
 
-RACE = [
-    *(f"--market={name}" for name in ("smooth", "logistic")),
-    *(f"--policy={name}" for name in ("lpsp", "spline-thompson", "fan", "dip")),
-    *(f"--horizon={1000 * 2**power}" for power in range(5)),
-    "--seeds=32",
-]
-LONG_RUNS = [  # the policy, d, T and the seeds
-    ("lpsp", 2, 100_000, 24),
-    ("lpsp", 20, 100_000, 8),
-    ("lpsp", 2, 4_000_000, 1),
-    ("spline-thompson", 2, 100_000, 16),
-    ("dip", 2, 100_000, 64),
-]
-# With one BLAS thread, so that the release is at its best.
-LONG_RUN = """
-import json, os, sys, time
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+README = ["run", "--market=smooth", "--policy=lpsp", "--policy=spline-thompson", "--policy=dip"]
+README += ["--horizon=10000", "--seeds=64"]
+TIMED = """
+import json, sys, time
+import jax.numpy as jnp
 import jaxprice as jp
-name, d, horizon, seeds = sys.argv[1], *map(int, sys.argv[2:])
-seconds = []
-for _ in range(4):
+
+def seconds(function):
     start = time.process_time()
-    jp.simulate(jp.policies.get(name), jp.markets.get("smooth", d=d), horizon, seeds)
-    seconds.append(time.process_time() - start)
-print(json.dumps([horizon * seeds / min(seconds[1:]) / 1e6, seconds[0] - min(seconds[1:])]))
+    function()
+    return time.process_time() - start
+
+market = jp.markets.get("smooth")
+simulate, Study, check_policy = jp.simulate, jp.Study, jp.testing.check_policy  # imported before any clock
 """
+SECOND = TIMED + "policy = jp.LPSP()\nprint(seconds(lambda: simulate(policy, market, 10_000, 64)))"
+EDITS = (
+    TIMED
+    + """
+class Staircase(jp.RoundPolicy):
+    def init(self, problem):
+        return {"price": problem.p_max / 2, "rounds": 1.0}
+
+    def price(self, problem, state, context, uniform):
+        return jnp.clip(state["price"], 0, problem.p_max)
+
+    def update(self, problem, state, context, price, sale):
+        step = gain * problem.p_max * (sale - 0.8) / state["rounds"]
+        return {"price": price + step, "rounds": state["rounds"] + 1}
+
+horizons = [1000, 2000, 4000, 8000, 16_000]
+uses = {
+    "an edited policy": lambda: simulate(Staircase(), market, 10_000, 64),
+    "the same in a five-horizon study": lambda: Study(market, Staircase(), horizons, 64).run(f"at-{gain}"),
+    "the same in `check_policy`": lambda: check_policy(Staircase()),
+}
+found, gain = {}, 1.0
+for label, use in uses.items():
+    for edit in range(2):
+        gain += 0.01
+        found[label] = seconds(use)
+print(json.dumps(found))
+"""
+)
+LONG = (
+    TIMED
+    + """
+name, d, horizon, seeds = sys.argv[1], *map(int, sys.argv[2:])
+policy, market = jp.policies.get(name), jp.markets.get("smooth", d=d)
+first, *later = [seconds(lambda: simulate(policy, market, horizon, seeds)) for _ in range(4)]
+print(json.dumps([1e6 * min(later) / horizon / seeds, first - min(later)]))
+"""
+)
+SEEDS = {"spline-thompson": 2, "thompson-lp": 1, "lpsp": 8}  # 16 for the others
 
 
-class Side:
-    """One version of the package, with a folder of its own to work in."""
+def on_both_sides(function, *arguments):
+    """What `function(run, ...)` gives under the release and here. `run` starts Python in an empty folder."""
 
-    def __init__(self, source, folder):
-        self.source, self.folder = source, folder
-        self.file = folder / "figures.json"
-        self.figures = json.loads(self.file.read_text()) if self.file.exists() else {}
+    def on_side(source):
+        with tempfile.TemporaryDirectory() as folder:
+            environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX")}
+            environment |= {"PYTHONPATH": str(source), "XDG_CACHE_HOME": f"{folder}/cache"}
+            return function(lambda *words: python(*words, folder=folder, environment=environment), *arguments)
 
-    def python(self, *arguments):
-        environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
-        environment |= {"PYTHONPATH": str(self.source), "XDG_CACHE_HOME": str(self.folder / "cache")}
-        environment.pop("JAX_COMPILATION_CACHE_DIR", None)
-        return python(*arguments, folder=self.folder, environment=environment)
-
-    def command(self, label, *arguments):
-        printed, cpu, wall, _ = self.python("-m", "jaxprice", *arguments)
-        self.keep({f"{label}, CPU-s": cpu, f"{label}, wall s": wall})
-        return printed
-
-    def remove(self, *names):
-        for name in names:
-            shutil.rmtree(self.folder / name, ignore_errors=True)
-
-    def keep(self, figures):
-        self.figures |= figures
-        self.file.write_text(json.dumps(self.figures, indent=1))
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(on_side, (OLD, ROOT)))
 
 
-def race(side):
-    side.python("-m", "jaxprice", "list")  # so that Python's own bytecode is cached on both sides
-    side.remove("cache", "race")
-    printed = side.command("race, cold", "run", *RACE, "--out=race", "--json")
-    (side.folder / "race.json").write_bytes(printed)
-    side.keep(
-        {"race, simulation programs": len(list(side.folder.glob("cache/jaxprice/jit_chunk_program-*")))}
+def compare(function):
+    old, new = on_both_sides(function)
+    header("CPU-seconds", "release", "here", "ratio")
+    for label in old:
+        row(label, f"{old[label]:.1f}", f"{new[label]:.1f}", f"{new[label] / old[label]:.2f}")
+
+
+def readme():
+    """The README's command, with an empty cache, and then into another folder."""
+    labels = {"the README's command, cold": "first", "the same, warm": "second"}
+    compare(
+        lambda run: {
+            label: run("-m", "jaxprice", *README, "--out", out).cpu_seconds for label, out in labels.items()
+        }
     )
-    side.remove("race")
-    side.command("race, warm cache", "run", *RACE, "--out=race")
 
 
-def report(side):
-    hold_to_cores(1)
-    side.keep({"report on the race, CPU-s": side.python("-m", "jaxprice", "report", "race").cpu_seconds})
+def second():
+    """LPSP's first `jp.simulate` in a process, at T = 10,000 with 64 seeds."""
+    labels = "LPSP's `simulate` in a first process", "the same in a second process"
+    compare(lambda run: {label: float(run("-c", SECOND).printed) for label in labels})
 
 
-def paper(side):
-    side.remove("cache", "paper")
-    side.command("paper, cold", "paper", "--out=paper")
+def edits():
+    """A per-round policy after an edit, in a process that has run it before."""
+    compare(lambda run: json.loads(run("-c", EDITS).printed))
 
 
-def long(side, name, d, horizon, seeds):
-    hold_to_cores(1)
-    printed, _, _, megabytes = side.python("-c", LONG_RUN, name, d, horizon, seeds)
-    label, (rate, compiling) = f"{name}, d = {d}, T = {horizon:,}", json.loads(printed)
-    figures = {"million rounds a CPU-s": rate, "compiling, CPU-s": compiling, "MB": megabytes}
-    side.keep({f"{label}, {what}": figure for what, figure in figures.items()})
+def resume():
+    """The whole command on a finished study of 24 built-in cells; the least of three."""
+    study = [f"--horizon={100 * number}" for number in range(1, 7)] + ["--seeds=64"]
+    study += ["--market=smooth", "--market=kinked", "--policy=uniform", "--policy=fixed"]
+    label = "resuming a finished study"
+    compare(lambda run: {label: min(run("-m", "jaxprice", "run", *study).cpu_seconds for _ in range(4))})
 
 
-PARTS = {"race": race, "report": report, "paper": paper, "long": long}
+def long():
+    """`jp.simulate` on `smooth` at T = 100,000. Each entry is the release's figure, then ours."""
+    from jaxprice import policies
 
+    def measure(run, *case):
+        hold_to_cores(1)  # this thread, and so its child
+        finished = run("-c", LONG, *case)
+        return *json.loads(finished.printed), finished.megabytes
 
-def print_comparison(release, here):
-    header("", "release", "here", "ratio")
-    for label in release.figures:
-        if label in here.figures:
-            old, new = release.figures[label], here.figures[label]
-            row(label, f"{old:,.3g}", f"{new:,.3g}", f"{new / old:.2f}")
-    files = [side.folder / "race.json" for side in (release, here)]
-    if all(file.exists() for file in files):
-        old, new = (json.loads(file.read_text())["cells"] for file in files)
-        header("policy", "the largest gap between its means in the race, in standard errors")
-        gaps = [
-            (a["policy"], abs(a["mean"] - b["mean"]) / a["stderr"]) for a, b in zip(old, new, strict=True)
-        ]
-        for policy in dict(gaps):
-            row(f"`{policy}`", f"{max(gap for name, gap in gaps if name == policy):.2f}")
-
-
-def main():
-    arguments = parser()
-    arguments.add_argument("--release", default=RELEASE, help="a git revision")
-    arguments.add_argument("--parts", nargs="*", choices=PARTS, default=list(PARTS))
-    arguments.add_argument("--sides", nargs="+", choices=("release", "here"), default=["release", "here"])
-    arguments.add_argument("--out", type=Path, default=ROOT / "results" / "against-release")
-    options = arguments.parse_args()
-    old, new = (options.out.absolute() / name for name in (options.release, "here"))
-    new.mkdir(parents=True, exist_ok=True)
-    if not (old / "source").exists():
-        unpack(options.release, old / "source")
-    sides = {"release": Side(old / "source", old), "here": Side(ROOT, new)}
-    for part in options.parts:
-        for case in LONG_RUNS if part == "long" else [()]:
-            with ThreadPoolExecutor(2 if part in ("report", "long") else 1) as pool:  # each has its affinity
-                for run in [pool.submit(PARTS[part], sides[side], *case) for side in options.sides]:
-                    run.result()
-    print_comparison(*sides.values())
+    header("policy", "d", "microseconds a round", "ratio", "compiling, CPU-s", "peak MB")
+    for name, d in [("lpsp", 20), *((name, 2) for name in policies.names())]:
+        old, new = on_both_sides(measure, name, d, 100_000, SEEDS.get(name, 16))
+        speed, compiling, memory = (
+            f"{old[at]:{style}}, {new[at]:{style}}" for at, style in enumerate((".3f", ".1f", ",.0f"))
+        )
+        row(f"`{name}`", d, speed, f"{new[0] / old[0]:.2f}", compiling, memory)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        OLD = Path(scratch)
+        unpack(RELEASE, OLD)
+        python("-m", "compileall", "-q", OLD, ROOT / "jaxprice")
+        run_parts(readme, second, edits, resume, long)

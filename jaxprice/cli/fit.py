@@ -33,12 +33,15 @@ def command(
     offers: Annotated[
         str | None, typer.Option(metavar="COL", help="Each row's number of offers; --sale then counts sales.")
     ] = None,
-    weight: Annotated[
+    refusals: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="How many times each row counts, or its sampling weight."),
+        typer.Option(metavar="COL", help="Each row's number of refusals; --sale then counts sales."),
     ] = None,
+    count: Annotated[str | None, typer.Option(metavar="COL", help="How many times each row occurs.")] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COL", help="Each row's sampling weight.")] = None,
     cluster: Annotated[
-        str | None, typer.Option(metavar="COL", help="The customer, where one may have several rows.")
+        str | None,
+        typer.Option(metavar="COL", help="The customer; by default an id that repeats, and none if ''."),
     ] = None,
     sold_when: Annotated[
         str | None,
@@ -56,13 +59,22 @@ def command(
         Path | None,
         typer.Option(metavar="MARKET", help="Save the fit's uncertainty: a market drawn anew for each seed."),
     ] = None,
+    keep_rows: Annotated[
+        bool, typer.Option("--keep-rows", help="Put the customers' own rows in --out and --family.")
+    ] = False,
+    keep_outliers: Annotated[
+        bool,
+        typer.Option("--keep-outliers", help="Fit the rows with a wild value or a code for missing too."),
+    ] = False,
     plot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Plot the curve (png, pdf or svg); by default beside --out."),
     ] = None,
     decimal: Annotated[str | None, typer.Option(help="'.' or ',', where the file leaves it open.")] = None,
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook with several logs.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="A text file's, in place of the guess.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="A text file's, unless Unicode or Windows-1252.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:
     """Fit theta, the demand curve and the best price to a log of features, prices and sales."""
@@ -70,9 +82,9 @@ def command(
         plot = out.parent / f"{out.stem}.curve.png"
     _check_outputs(log, plot, out, family)
 
-    from jaxprice.logs import FitWarning, fit, read_log
-    from jaxprice.logs.advice import check_cost
-    from jaxprice.logs.fitting import choose_method
+    from jaxprice.logs import FitWarning, read_log
+    from jaxprice.logs.fit.advice import check_cost
+    from jaxprice.logs.fit.fitting import choose_method, fit
 
     choose_method(method, beta)  # before a long read
     check_cost(cost)
@@ -84,6 +96,8 @@ def command(
         exclude=_split(exclude or []),
         categorical=_split(categorical or []),
         offers=offers,
+        refusals=refusals,
+        count=count,
         weight=weight,
         cluster=cluster,
         sold_when=sold_when,
@@ -92,7 +106,7 @@ def command(
         encoding=encoding,
     )
     with warnings.catch_warnings(action="ignore", category=FitWarning):
-        model = fit(rows, method=method, beta=beta, cost=cost)
+        model = fit(rows, method=method, beta=beta, cost=cost, keep_outliers=keep_outliers)
     text = json.dumps(model.to_dict(), indent=2) if as_json else model.summary()
     terminal = sys.stdout.encoding or "utf-8"  # it may lack a column name's letters
     print(text.encode(terminal, "backslashreplace").decode(terminal), flush=True)
@@ -104,10 +118,10 @@ def command(
         write_atomically(plot, image.getvalue())
         print(f"wrote the plot to {plot}", file=sys.stderr)
     if out is not None:
-        model.market().save(out)
+        model.market(keep_rows=keep_rows).save(out)
         print(f"wrote the market to {out}", file=sys.stderr)
     if family is not None:
-        model.family().save(family)
+        model.family(keep_rows=keep_rows).save(family)
         print(f"wrote the family of markets to {family}", file=sys.stderr)
 
 

@@ -38,6 +38,10 @@ Recompute = Annotated[
     list[str] | None,
     option("--recompute", "LABEL", "Compute a policy's or market's cells again, changed or not; or `all`."),
 ]
+Keep = Annotated[
+    bool,
+    typer.Option("--keep", help="Vouch that your code is unchanged, where an upgrade changed its digest."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 

@@ -22,6 +22,9 @@ class Notes(Watcher):
     def note(self, message: str) -> None:
         terminal.note(message)
 
+    def warn(self, message: str) -> None:
+        terminal.note(f"warning: {message}")
+
 
 class _Bar(Notes):
     def __init__(self, progress: Progress) -> None:

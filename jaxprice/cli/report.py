@@ -8,6 +8,7 @@ import typer
 
 from jaxprice.cli import options, terminal
 from jaxprice.core.errors import InputError
+from jaxprice.core.files import clear_partial_files
 
 _MOST_LINES_SHOWN = 40
 
@@ -34,6 +35,7 @@ def command(
     """
     from jaxprice.report import differences, exponents, figures, summarise, tables
     from jaxprice.study import load_results
+    from jaxprice.study.store import Store
 
     whole, inches = load_results(folder, partial=True), None if size is None else _inches(size)
     results = whole.select(policy or None)
@@ -54,14 +56,22 @@ def command(
         # Drawn first, so that a size that is too small writes nothing.
         drawn = {name: list(figures.pages(whole, name, policy or None, inches)) for name in figures.KINDS}
         target.mkdir(parents=True, exist_ok=True)
-        files = [path for name, pair in made.items() for path in tables.save(target / name, *pair)]
-        files += [path for name, pages in drawn.items() for path in figures.save_pages(pages, target, name)]
+        clear_partial_files(target)
+        outputs = Store(folder).outputs(terminal.note)
+        files = [
+            path for name, pair in made.items() for path in tables.save(target / name, *pair, outputs.write)
+        ]
+        files += [
+            path
+            for name, pages in drawn.items()
+            for path in figures.save_pages(pages, target, name, write=outputs.write)
+        ]
         if whole.fits_one_file:
-            files += [] if whole.missing else [whole.save_dataset(out)]
+            files += [] if whole.missing else [whole.save_dataset(out, terminal.note)]
         else:
             terminal.note("results.nc is left out, as it would pass netCDF's 2 GiB; the chunks are in cells/")
-        if out is None:
-            _remove_earlier(target, files, [*figures.KINDS, "differences", "exponents"])
+        for path in set(target.iterdir()) - set(files) if out is None else ():
+            outputs.remove(path)  # an earlier study's would pass for this one's
     if as_json:
         terminal.print_json(rows | {"complete": not missing, "files": files})
     else:
@@ -88,11 +98,3 @@ def _inches(text: str) -> tuple[float, float]:
         return checked_size(re.split(r"[xX,\u00d7]", text))
     except InputError:
         raise InputError(f"--size must be WxH, each from 1 to 50 inches, as 6.5x3; got {text!r}") from None
-
-
-def _remove_earlier(folder: Path, written: list[Path], names: list[str]) -> None:
-    """Remove our own tables and figures of an earlier study, which would pass for this one's."""
-    pattern = rf"({'|'.join(names)})(-\d+)?\.(png|pdf|md|tex|csv)"
-    for path in set(folder.iterdir()) - set(written):
-        if re.fullmatch(pattern, path.name):
-            path.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """`jaxprice run`."""
 
 import contextlib
+import itertools
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,6 +29,7 @@ def command(
     float64: options.Float64 = False,
     redo: options.Redo = False,
     recompute: options.Recompute = None,
+    keep: options.Keep = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Estimate memory, time and disk, and stop.")
     ] = False,
@@ -42,6 +44,7 @@ def command(
     from jaxprice.cli import progress
     from jaxprice.execution import hosts
     from jaxprice.study.forecast import forecast
+    from jaxprice.study.preparing import Reuse
 
     part = None if shard is None else options.parse_shard(shard)
     size = None if chunk is None else options.whole("chunk", chunk)
@@ -49,14 +52,20 @@ def command(
     speaks = terminal.start(device, across_hosts=part is None and not dry_run)
     if dry_run:
         with contextlib.redirect_stdout(sys.stderr):
-            expected = forecast(study, folder, part, size, recompute or ())
+            expected = forecast(study, folder, part, size, Reuse(redo, recompute or (), keep))
         return _show_forecast(expected, as_json)
     mine = part or (jax.process_index(), jax.process_count())
     stopped = f"stopped; what had finished is in {folder}, and the same command resumes"
     with terminal.stopping_on_signals(stopped):
         with contextlib.redirect_stdout(sys.stderr), progress.watch() as watcher:  # a policy may print
             results = study.run(
-                folder, shard=mine, redo=redo, recompute=recompute or (), chunk=size, watcher=watcher
+                folder,
+                shard=mine,
+                redo=redo,
+                recompute=recompute or (),
+                keep=keep,
+                chunk=size,
+                watcher=watcher,
             )
         if jax.process_count() > 1:
             hosts.finish()
@@ -67,15 +76,17 @@ def command(
 
 def _show_results(results: "Results", folder: Path, as_json: bool) -> None:
     from jaxprice.report import figures, summarise, tables
+    from jaxprice.study.store import Store
 
     rows = summarise(results)
     if not as_json:
         terminal.print_table(tables.regret_table(rows, quantiles=False))
     if failed := sum(row["failed"] for row in rows):
-        terminal.note(f"warning: {failed:,} replications went non-finite and are left out of the means")
+        terminal.note(f"warning: {failed:,} replications went non-finite, and earn nothing from then on")
     if clipped := sum(row["clipped"] for row in rows):
         terminal.note(f"warning: {clipped:,} prices fell outside [0, p_max] and were clipped")
-    plots = [] if results.missing else figures.save(results, folder, "regret", ["png"], most=1)
+    page = itertools.islice(() if results.missing else figures.pages(results, "regret"), 1)
+    plots = figures.save_pages(page, folder, "regret", ["png"], Store(folder).outputs(terminal.note).write)
     if as_json:
         terminal.print_json(
             {"cells": rows, "complete": not results.missing, "folder": folder, "plots": plots}

@@ -31,6 +31,7 @@ def command(
     float64: options.Float64 = False,
     redo: options.Redo = False,
     recompute: options.Recompute = None,
+    keep: options.Keep = False,
     as_json: options.Json = False,
 ) -> None:
     """Send a study to Slurm as a job array.
@@ -41,6 +42,7 @@ def command(
     from jaxprice.cli.progress import Notes
     from jaxprice.execution import devices
     from jaxprice.study import slurm
+    from jaxprice.study.preparing import Reuse
 
     study, folder = options.make_study(file, market, policy, horizon, seeds, seed, float64, out)
     count = min(options.whole("tasks", tasks), study.seeds)
@@ -54,7 +56,7 @@ def command(
     size = None if chunk is None else options.whole("chunk", chunk)
     devices.set_up("cpu", across_hosts=False)  # a login node only checks the study
     sent = slurm.submit(
-        study, folder, count, resources, redo=redo, recompute=recompute or (), chunk=size, watcher=Notes()
+        study, folder, count, resources, reuse=Reuse(redo, recompute or (), keep), chunk=size, watcher=Notes()
     )
     if as_json:
         queued = sent._asdict() | {"tasks": count} if sent else {"job": None, "logs": None, "tasks": 0}

@@ -21,7 +21,7 @@ def note(message: str) -> None:
 
 
 def start(device: str = "auto", *, across_hosts: bool = True) -> bool:
-    """Turn on the compilation cache, join a job across hosts, insist on `device`, and print the devices.
+    """Join a job across hosts, insist on `device`, and print the devices.
 
     Call it before the first array exists. It returns whether this is the host that should print results.
     """

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxprice.core.errors import InputError
 
+_LONGEST_RANGE = 10**8  # a longer one would fill the memory before it could be checked
 _SHAPES = {
     None: "a number, an array or a module",
     0: "a number",
@@ -38,6 +39,8 @@ def array(name: str, value: Any, ndim: int | None) -> Any:
         try:
             if value is None or isinstance(value, str | bytes | bool):
                 raise TypeError
+            if isinstance(value, range) and (ndim == 0 or len(value) > _LONGEST_RANGE):
+                raise ValueError
             converted = np.array(value, dtype=np.float64)
         except (TypeError, ValueError, OverflowError):
             raise InputError(f"{name} must be {_SHAPES[ndim]}, got {_brief(value)}") from None

@@ -122,7 +122,7 @@ def at_neutral_value(component: Any, name: str) -> bool:
     if not is_component or name not in component._neutral:
         return False
     value, neutral = getattr(component, name, component._neutral[name]), component._neutral[name]
-    return value is neutral or bool(np.ndim(value) == 0 and value == neutral)
+    return value is neutral or bool((isinstance(value, tuple) or np.ndim(value) == 0) and value == neutral)
 
 
 def is_built_in(cls: type) -> bool:

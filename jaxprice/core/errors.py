@@ -33,3 +33,7 @@ def require_known(kind: str, name: object, known: Iterable[str]) -> None:
     else:
         hint = f"choose from {', '.join(names)}" if names else "there is none to choose from"
     raise InputError(f"unknown {kind} {name!r}; {hint}")
+
+
+class FitWarning(UserWarning):
+    """Rows were left out, or a price log cannot identify something. `Model.warnings` has the same texts."""

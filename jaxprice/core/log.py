@@ -33,6 +33,7 @@ class Log(eqx.Module):
     block: int = eqx.field(static=True)
     stage: Int[Array, ""] | None = None
     key: PRNGKeyArray | None = None
+    _box: tuple[Array, Array, Array] | None = None  # the centre, the reach, and the rounds inside
 
     @classmethod
     def of(cls, contexts: Any, prices: Any, sales: Any) -> Self:
@@ -54,7 +55,23 @@ class Log(eqx.Module):
     @property
     def count(self) -> Float[Array, ""]:
         """The number of rounds in the window, as a float."""
-        return (self.end - self.start).astype(self.prices.dtype)
+        return self._box[2] if self._box else (self.end - self.start).astype(self.prices.dtype)
+
+    @property
+    def origin(self) -> Float[Array, " d"]:
+        """A context of the window's, or one near to them."""
+        first = self.contexts[self.start]
+        return jnp.where(self._is_inside(first[None])[0], first, self._box[0]) if self._box else first
+
+    def within(self, centre: Float[Array, " d"], reach: Float[Array, " d"]) -> Self:
+        """The same window, in which only the rows with every feature that near to `centre` are valid."""
+        boxed = dataclasses.replace(self, _box=(centre, reach, self.count))
+        count = boxed.sum(lambda contexts, prices, sales, valid: valid.astype(float).sum())
+        return dataclasses.replace(self, _box=(centre, reach, count))
+
+    def _is_inside(self, contexts: Array) -> Array:
+        assert self._box
+        return (jnp.abs(contexts - self._box[0][None]) <= self._box[1][None]).all(axis=1)
 
     def between(self, start: Any, end: Any) -> Self:
         """The same log with the window at rounds `start` to `end`, counted from 0."""
@@ -91,7 +108,11 @@ class Log(eqx.Module):
             jax.lax.dynamic_slice_in_dim(column, offset, self.block, allow_negative_indices=False)
             for column in (self.contexts, self.prices, self.sales)
         )
-        return row_major(contexts), prices, sales, (rounds >= first) & (rounds < self.end)
+        contexts, valid = row_major(contexts), (rounds >= first) & (rounds < self.end)
+        if self._box:  # a sum of products need not mask what would overflow
+            valid &= self._is_inside(contexts)
+            contexts = jnp.where(valid[:, None], contexts, self._box[0][None])
+        return contexts, prices, sales, valid
 
 
 def row_major(contexts: Array) -> Array:

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxprice.core.numerics import zeros_like_shapes
+from jaxprice.core.numerics import write_rows, zeros_like_shapes
 
 T = TypeVar("T")
 
@@ -106,9 +106,7 @@ def _rows_loop(body: Any, carry: Any, rows: Any, count: Array, *, burst: int) ->
 
     def advance(at: Array, both: Any) -> Any:
         carry, output = body(both[0], row_at(at))
-        return carry, jax.tree.map(
-            lambda column, new: jax.lax.dynamic_update_slice_in_dim(column, new, at, 0), both[1], output
-        )
+        return carry, jax.tree.map(lambda column, new: write_rows(column, new, at, 0), both[1], output)
 
     def advance_many(number: Array, both: Any) -> Any:
         places = number * burst + jnp.arange(burst, dtype=jnp.int32)

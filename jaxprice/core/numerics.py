@@ -6,7 +6,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
+
+from jaxprice.core import old_jaxlib
 
 # GPUs round float32 products to TF32 unless told otherwise, which ruins Gram matrices.
 matmul = functools.partial(jnp.matmul, precision="highest")
@@ -14,6 +17,8 @@ einsum = functools.partial(jnp.einsum, precision="highest")
 
 T = TypeVar("T")
 _FEW_ROWS = 8
+_SUMMED = 32
+_SPLITS_SLOWLY = old_jaxlib.is_installed()
 
 
 class KahanSum(NamedTuple):
@@ -44,11 +49,20 @@ def dot_rows(first: Any, second: Any) -> Float[Array, "..."]:
     return jnp.sum(first * second, axis=0)
 
 
+def reduced(choose: Any, values: Array, axis: int) -> Array:
+    """The `jnp.minimum` or `jnp.maximum` along an axis, which jaxlib 0.10 would split in a slower way."""
+    size = values.shape[axis]
+    if size % _SUMMED == 0 and size <= _FEW_ROWS * _SUMMED and _SPLITS_SLOWLY:
+        values = functools.reduce(choose, jnp.split(values, size // _SUMMED, axis))
+    return choose.reduce(values, axis=axis)
+
+
 def argmax(values: Array, axis: int = -1) -> Int[Array, "..."]:
     """`jnp.argmax` over one axis, as two plain reductions, which a CPU does several times faster."""
-    places = jax.lax.broadcasted_iota(values.dtype, values.shape, axis % values.ndim)
-    greatest = values >= values.max(axis=axis, keepdims=True)
-    return jnp.where(greatest, places, values.shape[axis] - 1).min(axis=axis).astype(jnp.int32)
+    size, axis = values.shape[axis], axis % values.ndim
+    greatest = values >= jnp.expand_dims(reduced(jnp.maximum, values, axis), axis)
+    places = jax.lax.broadcasted_iota(values.dtype, values.shape, axis)
+    return reduced(jnp.minimum, jnp.where(greatest, places, size - 1), axis).astype(jnp.int32)
 
 
 def extreme(choose: Any, table: Float[Array, "rows n"]) -> Float[Array, ""]:
@@ -56,9 +70,47 @@ def extreme(choose: Any, table: Float[Array, "rows n"]) -> Float[Array, ""]:
     return choose.reduce(functools.reduce(choose, table))
 
 
+def running_sums(values: Float[Array, " n"]) -> Float[Array, " n"]:
+    """`jnp.cumsum` of finite values, for n a multiple of 32. On a CPU it has a third of the kernels."""
+
+    def by_product(values: Array) -> Array:
+        within = matmul(values.reshape(-1, _SUMMED), np.triu(np.ones((_SUMMED, _SUMMED), values.dtype)))
+        before = jnp.where(np.tri(len(within), k=-1, dtype=bool), within[None, :, -1], 0).sum(axis=1)
+        return (within + before[:, None]).ravel()
+
+    return jax.lax.platform_dependent(values, cpu=by_product, default=jnp.cumsum)
+
+
 def take(table: Any, index: Any) -> Array:
     """`table[index]` for indices that are in range; it compiles to less code than indexing does."""
     return jnp.take(jnp.asarray(table), index, axis=0, mode="clip")
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
+def write_rows(table: Array, rows: Array, first: Array, axis: int) -> Array:
+    """`table` with `rows` from `first` on. Under vmap JAX would make it a scatter, of three slow kernels."""
+    write = jax.custom_batching.custom_vmap(functools.partial(_write_rows, axis=axis))
+
+    @write.def_vmap
+    def side_by_side(size: int, is_batched: list[bool], *given: Array) -> tuple[Array, bool]:
+        table, rows, first = (
+            one if batched else jax.lax.broadcast(one, (size,))
+            for one, batched in zip(given, is_batched, strict=True)
+        )
+        if is_batched[2]:
+            return jax.vmap(functools.partial(_write_rows, axis=axis))(table, rows, first), True
+        return write_rows(table, rows, given[2], axis + 1), True
+
+    return write(table, rows, first)
+
+
+def _write_rows(table: Array, rows: Array, first: Array, axis: int) -> Array:
+    return jax.lax.dynamic_update_slice_in_dim(table, rows, first, axis, allow_negative_indices=False)
+
+
+@write_rows.defjvp
+def _write_rows_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return jax.jvp(lambda table, rows: _write_rows(table, rows, primals[2], axis), primals[:2], tangents[:2])
 
 
 def put(table: Any, index: Any, row: Any) -> Any:

@@ -1,38 +1,34 @@
-"""Many small arrays kept as two. A branch copies each array that it passes on, in a kernel of its own."""
+"""Many small arrays kept as few. A loop or a branch copies each array in a kernel of its own."""
 
-from typing import Generic, Self, TypeVar
+import math
+from typing import Any, Generic, Self, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array
 
 T = TypeVar("T")
 
 
 class Packed(eqx.Module, Generic[T]):
-    """A pytree of float and integer arrays."""
+    """A pytree of arrays, as one vector for each dtype."""
 
-    numbers: tuple[Array, Array]  # the floats, and the integers
+    numbers: tuple[Any, ...]  # in the order of the dtypes' names
     structure: object = eqx.field(static=True)
-    leaves: tuple[tuple[bool, tuple[int, ...]], ...] = eqx.field(static=True)  # is it whole, and its shape
+    leaves: tuple[tuple[int, tuple[int, ...]], ...] = eqx.field(static=True)  # each one's vector, and shape
 
     @classmethod
     def of(cls, tree: T) -> Self:
         arrays, structure = jax.tree.flatten(tree)
-        leaves = tuple((bool(jnp.issubdtype(array.dtype, jnp.integer)), array.shape) for array in arrays)
-        floats, integers = (
-            jnp.concatenate(
-                [array.ravel() for array, leaf in zip(arrays, leaves, strict=True) if leaf[0] == whole]
-            )
-            for whole in (False, True)
-        )
-        return cls((floats, integers), structure, leaves)
+        kinds = sorted({array.dtype.name for array in arrays})
+        numbers = (jnp.concatenate([x.ravel() for x in arrays if x.dtype.name == kind]) for kind in kinds)
+        return cls(tuple(numbers), structure, tuple((kinds.index(x.dtype.name), x.shape) for x in arrays))
 
     def open(self) -> T:
-        arrays, starts = [], [0, 0]
-        for whole, shape in self.leaves:
-            start, starts[whole] = starts[whole], starts[whole] + int(np.prod(shape))
-            arrays.append(jax.lax.slice_in_dim(self.numbers[whole], start, starts[whole]).reshape(shape))
+        """Any leading axes that the vectors have gained go to every leaf."""
+        arrays, starts = [], [0] * len(self.numbers)
+        for kind, shape in self.leaves:
+            start, starts[kind] = starts[kind], starts[kind] + math.prod(shape)
+            part = self.numbers[kind][..., start : starts[kind]]
+            arrays.append(part.reshape((*part.shape[:-1], *shape)))
         return jax.tree.unflatten(self.structure, arrays)

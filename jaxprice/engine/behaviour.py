@@ -1,32 +1,37 @@
 """What a user's policy and market compute, found by tracing each call that a run makes of them."""
 
 import contextlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxprice.core.compiling import from_shapes
+from jaxprice.compiling import from_shapes
 from jaxprice.core.digests import digest
-from jaxprice.core.editions import holds_users_code, one_edition
-from jaxprice.core.log import Log
-from jaxprice.core.traces import Trace
-from jaxprice.engine import policy_calls
+from jaxprice.engine import policy_calls, revisions
 from jaxprice.engine.customers import draw_contexts
-from jaxprice.engine.schedule import make_schedule, meet
+from jaxprice.engine.schedule import Schedule, make_schedule, meet
+from jaxprice.identity.editions import holds_users_code, one_edition
+from jaxprice.identity.fingerprint import fingerprint
+from jaxprice.identity.reach import reached
+from jaxprice.identity.traces import Trace
 from jaxprice.markets.base import BaseMarket, FixedMarket
-from jaxprice.policies.protocol import Policy, RoundPolicy
+from jaxprice.policies.protocol import Policy, Problem
 from jaxprice.policies.python import PythonPolicy
 
 _BLOCK = 64
 
 
 class Behaviour:
-    """A digest of each part, under its name. `is_whole` says that the digests leave nothing out."""
+    """A digest of each part, under its name.
+
+    is_whole: the digests leave nothing out, not even a derivative's rule.
+    is_opaque: it runs plain Python, which may read a file or the environment.
+    """
 
     def __init__(self) -> None:
         self.parts: dict[str, str] = {}
-        self.is_whole = True
+        self.is_whole, self.is_opaque = True, False
 
     def trace(self, name: str, function: Any, *arguments: Any, named: bool = False) -> None:
         """With `named`, the names in the result count too."""
@@ -34,6 +39,7 @@ class Behaviour:
         paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(traced.outputs)]
         self.parts[name] = digest([traced.digest, paths if named else None])
         self.is_whole &= not (traced.has_outside_parts or traced.has_own_rules)
+        self.is_opaque |= traced.has_outside_parts
 
 
 def of_market(market: BaseMarket) -> Behaviour:
@@ -47,6 +53,30 @@ def of_policy(policy: Policy, market: BaseMarket, horizon: int) -> Behaviour:
         return Behaviour()
     is_users = holds_users_code(policy) or (policy.told and holds_users_code(market))
     return _trace_policy(policy, market, horizon) if is_users else Behaviour()
+
+
+class Identity(NamedTuple):
+    """The fingerprints of a policy and of its market."""
+
+    policy: dict[str, Any]
+    market: dict[str, Any]
+    is_opaque: bool
+
+
+def identify(policy: Policy, market: BaseMarket, horizon: int, dtype: str) -> Identity:
+    """At that horizon, since the user's code may compute something else at another."""
+    of_trade, of_prices, values = of_market(market), of_policy(policy, market, horizon), policy
+    code = {f"the code of {type(policy).__name__}.{name}": part for name, part in of_prices.parts.items()}
+    if isinstance(policy, PythonPolicy):
+        package = (getattr(policy.make, "__module__", None) or "").partition(".")[0]
+        code = reached((policy.make, dict(sorted(policy.options.items()))), package)
+        values = {"class": "PythonPolicy"} | policy.options  # type: ignore[assignment]
+    behind = {f"the code behind its {name}": part for name, part in of_trade.parts.items()}
+    return Identity(
+        fingerprint(values, dtype, code, revisions.of_policy(policy, market)),
+        fingerprint(market, dtype, behind, revisions.of_market(market)),
+        isinstance(policy, PythonPolicy) or of_prices.is_opaque or of_trade.is_opaque,
+    )
 
 
 @one_edition()
@@ -93,24 +123,14 @@ def _trace_market(market: BaseMarket) -> Behaviour:
 
 @from_shapes
 def _trace_policy(policy: Policy, market: BaseMarket, horizon: int) -> Behaviour:
-    found, (policy, problem) = Behaviour(), meet(policy, market, horizon)
-    schedule, state = make_schedule(policy, problem), policy_calls.initial_state(policy, problem)
+    policy, problem = meet(policy, market, horizon)
+    return calls_of(policy, problem, make_schedule(policy, problem))
+
+
+def calls_of(policy: Policy, problem: Problem, schedule: Schedule) -> Behaviour:
+    found = Behaviour()
     found.parts["plan"] = digest([schedule.bounds.tolist(), schedule.sequential, schedule.logged_rounds])
-    rows, told = 1 if schedule.sequential else _BLOCK, (policy, problem, state)
-    contexts, column, valid = jnp.zeros((rows, problem.d)), jnp.zeros(rows), jnp.ones(rows, bool)
-    quote, record = ("price", "update") if isinstance(policy, RoundPolicy) else ("quote", "record")
-
-    def post(*arguments: Any) -> Any:
-        quoted, _, outside, state = policy_calls.post_prices(*arguments)
-        return quoted, outside, jax.tree.leaves(state)
-
-    found.trace("init", policy_calls.initial_state, policy, problem)
-    found.trace(quote, post, *told, contexts, column, valid, named=True)
-    found.trace(record, policy_calls.record_sales, *told, contexts, column, column, valid)
-    if schedule.stages > 1:
-        size, number = schedule.logged_rounds + _BLOCK, jnp.int32(0)
-        columns = jnp.zeros((size, problem.d)), jnp.zeros(size), jnp.zeros(size)
-        log = Log(*columns, number, number, _BLOCK, number)
-        found.trace("refit", policy_calls.end_stage, *told, log, jax.random.key(0))
-    found.trace("diagnostics", policy_calls.own_diagnostics, *told, named=True)
+    shape = schedule.sequential, schedule.stages > 1, schedule.logged_rounds
+    for name, call, arguments in policy_calls.every_call(policy, problem, *shape):
+        found.trace(name, call, *arguments, named=name in ("price", "quote", "diagnostics"))
     return found

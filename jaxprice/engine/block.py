@@ -11,6 +11,7 @@ from jaxprice.core.loops import scan_rows
 from jaxprice.engine.customers import Customers
 from jaxprice.engine.policy_calls import post_prices, record_sales
 from jaxprice.markets.base import FixedMarket
+from jaxprice.markets.oracles import chance_of_sale
 from jaxprice.policies.protocol import Policy, Problem, Quote
 
 _RAREST_OUTCOME = 0.01  # bounds the derivative of an unlikely sale, and with it the variance
@@ -21,6 +22,7 @@ class Shop(NamedTuple):
 
     state: Any
     stock: Int[Array, ""] | None  # the units left
+    failed: Bool[Array, ""]  # the policy has asked for a price that is not finite
 
 
 class Served(NamedTuple):
@@ -52,7 +54,7 @@ def trade_at(
     market: FixedMarket, customers: Customers, prices: Array, stock: Array | None
 ) -> tuple[Array, Array, Array | None]:
     """The market's answer to posted prices: expected earnings net of cost, sales, and the stock left."""
-    demand = market.demand_at(customers.contexts, prices, customers.rounds)
+    demand = chance_of_sale(market, customers.contexts, prices, customers.rounds)
     chex.assert_equal_shape([demand, prices])
     earnings, sales = (prices - market.cost) * demand, sell(demand, customers.reluctance)
     if stock is None:
@@ -72,7 +74,7 @@ def serve_together(
     )
     earnings, sales, stock = trade_at(market, customers, posted, shop.stock)
     state = record_sales(policy, problem, state, contexts, quote.prices, sales, valid)
-    return Served(quote, posted, clipped, earnings, sales), Shop(state, stock)
+    return Served(quote, posted, clipped, earnings, sales), Shop(state, stock, shop.failed)
 
 
 def serve_in_turn(
@@ -85,3 +87,15 @@ def serve_in_turn(
 
     count = customers.valid.sum(dtype=jnp.int32)
     return scan_rows(serve_one, shop, customers, count, burst=burst)[::-1]
+
+
+def after_failure(served: Served, shop: Shop, valid: Bool[Array, " n"]) -> tuple[Served, Shop]:
+    """From its first price that is NaN, a run posts nothing and earns nothing."""
+    places = jnp.arange(len(valid), dtype=jnp.int32)
+    first = jnp.where(valid & jnp.isnan(served.posted), places, len(valid)).min()
+    shut = shop.failed | (places >= first)
+    unsold = jnp.sum(shut & valid & (served.sales > 0), dtype=jnp.int32)
+    earnings, sales = (jnp.where(shut, 0, column) for column in (served.earnings, served.sales))
+    served = served._replace(posted=jnp.where(shut, jnp.nan, served.posted), earnings=earnings, sales=sales)
+    stock = None if shop.stock is None else shop.stock + unsold
+    return served, Shop(shop.state, stock, shop.failed | (first < len(valid)))

@@ -1,6 +1,7 @@
 """Driving a policy from the host: its quote, record and refit as compiled steps that take microseconds."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -8,15 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxprice.core.compiling import array_leaves, compiled, fresh_copies, frozen
+from jaxprice.compiling import array_leaves, briefly_compiled, fresh_copies
 from jaxprice.core.cores import one_blas_thread
-from jaxprice.core.editions import holds_users_code, one_edition
 from jaxprice.engine import policy_calls
-from jaxprice.engine.randomness import Stream, draw_uniforms, replication_key, stream_key
+from jaxprice.engine.behaviour import calls_of
+from jaxprice.engine.randomness import Stream, draw_uniforms, keys_of, stream_key
 from jaxprice.engine.rounds import Rounds
-from jaxprice.engine.schedule import make_schedule
-from jaxprice.engine.timetable import Room, make_room, make_timetable
+from jaxprice.engine.schedule import MAX_HORIZON, make_schedule
+from jaxprice.engine.timetable import Room, make_room, make_timetable, one_run_serves
 from jaxprice.execution import chunking, memory
+from jaxprice.identity.editions import holds_users_code, one_edition
+from jaxprice.identity.fingerprint import fingerprint
 from jaxprice.policies.protocol import Policy, Problem
 
 # A batch is padded to this or to the simulator's block, so that all sizes share two programs.
@@ -51,11 +54,13 @@ class History(NamedTuple):
 
 
 def _padded(values: np.ndarray, rows: int) -> np.ndarray:
-    padded = np.zeros((rows, *values.shape[1:]), values.dtype)
+    """In the precision of the programs."""
+    padded = np.zeros((rows, *values.shape[1:]), jax.dtypes.canonicalize_dtype(float))
     padded[: len(values)] = values
     return padded
 
 
+@briefly_compiled
 def _quote(policy: Policy, problem: Problem, key: Array, state: Any, *block: Array) -> tuple[Array, Any]:
     contexts, valid, first = block
     uniforms, _ = draw_uniforms(stream_key(key, Stream.UNIFORMS), first, len(valid))
@@ -63,11 +68,13 @@ def _quote(policy: Policy, problem: Problem, key: Array, state: Any, *block: Arr
     return posted, state
 
 
+@briefly_compiled
 def _record(policy: Policy, problem: Problem, key: Array, state: Any, *block: Array) -> Any:
     contexts, posted, *rest = block
     return policy_calls.record_sales(policy, problem, state, contexts, posted - problem.cost, *rest)
 
 
+@briefly_compiled
 def _refit(policy: Policy, problem: Problem, key: Array, state: Any, room: Room, *stored: Array) -> Any:
     contexts, posted, sales, bounds, stage = stored
     rounds = Rounds(contexts, posted - problem.cost, sales, posted[:0], posted[:0])
@@ -79,6 +86,7 @@ class HostDriver:
 
     offer: `TermsOfTrade` or a market. Prices go in and out as customers see them.
     history: rows from before round 1.
+    identity: the digests of the user's code, and the revisions of ours.
     """
 
     @one_edition()
@@ -87,7 +95,7 @@ class HostDriver:
     ) -> None:
         self._earlier = history
         bare = Problem(d, offer.p_max, horizon, history_rows=len(history.prices) if history else 0)
-        problem = policy_calls.pose(bare, offer, horizon)
+        self._problem = problem = policy_calls.pose(bare, offer, horizon)
         self.units = None if problem.stock is None else int(problem.stock.units)
         self.schedule = schedule = make_schedule(policy, problem)
         block = chunking.block_size(horizon / schedule.stages, d)
@@ -99,14 +107,16 @@ class HostDriver:
         )
         timetable = make_timetable(self.room, schedule, [horizon], np.array([horizon]), [schedule])
         problem = timetable.problem(offer)
-        self._setting = fresh_copies((policy, problem, replication_key(np.uint32(seed), 0)))
+        self._setting = fresh_copies((policy, problem, keys_of(np.uint32(seed), np.int32(0))))
         self._arrays = list(map(jnp.asarray, array_leaves(self._setting)))
         self._like = _initial_state(policy, problem)
         named = jax.tree.leaves_with_path(self._like)
         self.names = [jax.tree_util.keystr(path) for path, _ in named]
         self.initial: State = [leaf for _, leaf in named]
         self._programs: dict[tuple[Any, int], Callable[..., list[Array]]] = {}
-        if holds_users_code(policy):  # or an edit would reach the steps that had not yet been taken
+        code = calls_of(policy, problem, schedule).parts if holds_users_code(policy) else {}
+        self.identity = {"code": code, "revisions": fingerprint(policy, "float32")["revisions"]}
+        if code:  # or an edit would reach the steps that had not yet been taken
             for width in (1,) if schedule.sequential else (_SMALL_BLOCK, self.room.block):
                 self._program(_quote, width), self._program(_record, width)
             if schedule.stages > 1:
@@ -114,7 +124,7 @@ class HostDriver:
         if history and schedule.bounds[1] == 0:
             self.initial = self._refit(self.initial, history.between(0, 0), 0)
 
-    def _program(self, step: Callable[..., Any], rows: int) -> Callable[..., list[Array]]:
+    def _program(self, step: Any, rows: int) -> Callable[..., list[Array]]:
         """Shared by every driver whose policy and problem differ in their arrays alone."""
         if (step, rows) not in self._programs:
             floats = jax.dtypes.canonicalize_dtype(float)
@@ -125,8 +135,19 @@ class HostDriver:
                 _record: (contexts, column, column, valid),
                 _refit: (self.room, contexts, column, column, self.schedule.bounds, number),
             }
-            self._programs[step, rows] = frozen(step, *self._setting, self._like, *inputs[step])
+            self._programs[step, rows] = step.frozen(*self._setting, self._like, *inputs[step])
         return self._programs[step, rows]
+
+    def serves_any_horizon(self) -> bool:
+        """Whether the prices of this run are also the first of a far longer one, and of a shorter one."""
+        horizons = (
+            self.schedule.horizon // 7,
+            self.schedule.horizon,
+            min(8 * self.schedule.horizon, MAX_HORIZON),
+        )
+        return one_run_serves(
+            [make_schedule(self._setting[0], replace(self._problem, horizon=one)) for one in horizons]
+        )
 
     def limit(self, first: int) -> int:
         """The most customers that can be priced together from round `first` on."""
@@ -218,4 +239,4 @@ class HostDriver:
         return self.quote_block(state, _padded(contexts, width), len(contexts), first)
 
 
-_initial_state = compiled(policy_calls.initial_state)
+_initial_state = briefly_compiled(policy_calls.initial_state)

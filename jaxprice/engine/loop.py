@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxprice.core.errors import InputError
 from jaxprice.core.loops import for_loop
 from jaxprice.engine import policy_calls
-from jaxprice.engine.block import Shop, serve_in_turn, serve_together
-from jaxprice.engine.customers import draw_customers
-from jaxprice.engine.envelope import Envelope
-from jaxprice.engine.randomness import Stream, stream_key, stream_keys
+from jaxprice.engine.block import Shop, after_failure, serve_in_turn, serve_together
+from jaxprice.engine.customers import Customers, Source, market_in
+from jaxprice.engine.replayed import Replayed
 from jaxprice.engine.rounds import Rounds
-from jaxprice.engine.schedule import HIDDEN_HORIZON
+from jaxprice.engine.schedule import derives_from_horizon
 from jaxprice.engine.scoring import Ledger, Scored, score
 from jaxprice.engine.timetable import Timetable
 from jaxprice.markets.base import BaseMarket, FixedMarket
@@ -35,6 +34,8 @@ class Outcome(NamedTuple):
     revenue: Float[Array, " times"]
     diagnostics: dict[str, Array]  # (stops, ...) each; the engine's
     own: dict[str, Array]  # the policy's
+    failed: Bool[Array, " stops"]
+    excess: Float[Array, " stops"]  # see `faults`
 
 
 class _Game(NamedTuple):
@@ -45,6 +46,7 @@ class _Game(NamedTuple):
     timetable: Timetable
     key: PRNGKeyArray
     trade: Callable[[Shop, Array, Array], tuple[Shop, Rounds, Scored]]
+    notes: Any  # the names and shapes of a block's
     diagnostics: bool
 
 
@@ -62,28 +64,29 @@ def play(
     key: PRNGKeyArray,
     rounds: Rounds,
     diagnostics: bool,
+    replayed: Replayed | None = None,
 ) -> tuple[Outcome, Rounds]:
     """Run one replication, storing its rounds over those in `rounds`.
 
     `oracle` is the market's benchmark, or None to build it here. The timetable does not depend on the key, so
     under vmap the loops' bounds and the choice to refit stay unbatched.
     """
-    history, market_key, horizon = (
-        split_history(market)[1],
-        stream_key(key, Stream.MARKET),
-        timetable.bounds[-1],
-    )
-    market = market.for_replication(market_key).over(horizon)
-    oracle = market.benchmark(horizon, stream_key(key, Stream.BENCHMARK)) if oracle is None else oracle
+    history, horizon, room = split_history(market)[1], timetable.bounds[-1], timetable.room
+    if replayed is None:
+        source = Source.of(market, oracle, horizon, key)
+        market, oracle, arrive = source.market, source.oracle, source.arrive
+    else:
+        market, arrive = market_in(market, horizon, key), replayed.arrive
     policy, problem = policy_calls.inform(policy, market, oracle), timetable.problem(market)
-    room, keys = timetable.room, stream_keys(key, Stream.CONTEXTS, Stream.UNIFORMS)
     # Under jit it is traced once for its shapes and the loop.
-    trade = jax.jit(functools.partial(_trade, policy, market, oracle, problem, timetable, keys, diagnostics))
-    game = _Game(policy, problem, timetable, key, trade, diagnostics)
+    trade = jax.jit(functools.partial(_trade, policy, market, arrive, problem, timetable, diagnostics))
 
-    shop = Shop(policy_calls.initial_state(policy, problem), problem.stock and problem.stock.units)
+    shop = Shop(
+        policy_calls.initial_state(policy, problem), problem.stock and problem.stock.units, jnp.array(False)
+    )
     notes = jax.eval_shape(trade, shop, timetable.cuts[0], timetable.cuts[0])[2].notes
-    if room.horizon is not HIDDEN_HORIZON:  # such a policy may read the log's arrays whole
+    game = _Game(policy, problem, timetable, key, trade, notes, diagnostics)
+    if not derives_from_horizon(policy):  # such a policy may read the log's arrays whole
         rounds = jax.tree.map(jnp.zeros_like, rounds)
     carry = _Carry(
         shop, rounds.after(history, problem.cost), Ledger.empty(len(timetable.times), room.stages, notes)
@@ -99,7 +102,11 @@ def play(
 
 def _play_to_stop(game: _Game, carry: _Carry, segments: tuple[Array, Array]) -> tuple[_Carry, Any]:
     carry = for_loop(*segments, functools.partial(_play_segment, game), carry, most=len(game.timetable.stage))
-    return carry, _diagnose(game, carry, game.timetable.cuts[segments[1]])
+    return carry, (
+        *_diagnose(game, carry, game.timetable.cuts[segments[1]]),
+        carry.shop.failed,
+        carry.ledger.excess,
+    )
 
 
 def _play_segment(game: _Game, segment: Array, carry: _Carry) -> _Carry:
@@ -133,22 +140,22 @@ def _play_block(game: _Game, stage: Array, start: Array, end: Array, number: Arr
 def _trade(
     policy: Policy,
     market: FixedMarket,
-    oracle: Oracle,
+    arrive: Callable[[Array, Array, int], tuple[Customers, tuple[Array, Array]]],
     problem: Problem,
     timetable: Timetable,
-    keys: list[PRNGKeyArray],
     diagnostics: bool,
     shop: Shop,
     first: Array,
     end: Array,
 ) -> tuple[Shop, Rounds, Scored]:
     """Customers arrive, are served, and their prices are scored."""
-    customers = draw_customers(market, keys[0], keys[1], first, end, timetable.room.block)
+    customers, best = arrive(first, end, timetable.room.block)
     if timetable.room.sequential:
         served, shop = serve_in_turn(policy, market, problem, shop, customers, timetable.room.burst)
     else:
         served, shop = serve_together(policy, market, problem, shop, customers)
-    scored = score(Envelope(oracle, market), problem.cost, customers, served)
+    served, shop = after_failure(served, shop, customers.valid)
+    scored = score(best, market, customers, served)
     traded = Rounds(customers.contexts, served.quote.prices, served.sales, scored.regret, served.posted)
     return shop, traded, scored if diagnostics else scored._replace(notes=({}, {}))
 
@@ -158,7 +165,7 @@ def _diagnose(game: _Game, carry: _Carry, horizon: Array) -> tuple[dict[str, Arr
     if carry.shop.stock is not None:
         found["stock_left"] = carry.shop.stock
     if game.diagnostics:
-        found |= carry.ledger.diagnostics(jnp.minimum(game.timetable.bounds, horizon))
+        found |= carry.ledger.diagnostics(jnp.minimum(game.timetable.bounds, horizon), game.notes)
         own = policy_calls.own_diagnostics(game.policy, game.problem, carry.shop.state)
     if taken := sorted(found.keys() & own.keys()):
         name = type(game.policy).__name__

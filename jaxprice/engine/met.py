@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from jaxprice.core import checks
-from jaxprice.core.editions import one_edition
 from jaxprice.core.errors import InputError
 from jaxprice.engine.behaviour import edition_of
 from jaxprice.engine.outside import Meetings
 from jaxprice.engine.randomness import MAX_INDEX
+from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 
 

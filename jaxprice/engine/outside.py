@@ -9,14 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxprice.compiling import array_leaves, briefly_compiled, fresh_copies
 from jaxprice.core import checks
-from jaxprice.core.compiling import array_leaves, compiled, fresh_copies, frozen
+from jaxprice.core.errors import about
 from jaxprice.core.terms import share_of
-from jaxprice.engine.block import Served, trade_at
-from jaxprice.engine.customers import Customers, draw_customers
+from jaxprice.core.threefry import fold_in
+from jaxprice.engine import faults
+from jaxprice.engine.block import Served, Shop, after_failure, trade_at
+from jaxprice.engine.customers import Customers, draw_customers, market_in
 from jaxprice.engine.python_rounds import Rules
-from jaxprice.engine.randomness import Stream, check_seed, replication_key, stream_key, stream_keys
-from jaxprice.engine.replication import shared_oracle
+from jaxprice.engine.randomness import (
+    MAX_INDEX,
+    Stream,
+    check_seed,
+    keys_of,
+    replication_key,
+    stream_key,
+    stream_keys,
+)
+from jaxprice.engine.replication import benchmark_error, shared_oracle
 from jaxprice.engine.schedule import check_horizon, features_of, require_rounds
 from jaxprice.engine.scoring import score
 from jaxprice.engine.timetable import capacity_for
@@ -71,19 +82,36 @@ class Meetings:
     def _oracle(self) -> Oracle | None:
         return shared_oracle(self.market, self.horizon)
 
+    @property
+    def benchmark_error(self) -> float:
+        with self.precision():
+            return benchmark_error(self._oracle, self.horizon)
+
     def arrivals(self, replication: int) -> Arrivals:
         with self.precision():
             columns, terms = _arrive(self.market, self._address(replication), self._rows)
         contexts, valuations, reluctance = (np.asarray(column)[: self.horizon] for column in columns)
         return Arrivals(contexts, valuations, reluctance, Rules.of(*jax.tree.map(np.asarray, terms)))
 
+    def latecomer(self, replication: int) -> Float[np.ndarray, "1 d"]:
+        """The context of a customer who arrives just after the last round."""
+        with self.precision():
+            return np.asarray(_latecomer(self.market, self._address(replication)))
+
     def account(self, replication: int, posted: np.ndarray, sales: np.ndarray | None = None) -> Account:
-        """For these prices, as customers see them. Without `sales`, the market decides them."""
+        """For these prices, as customers see them. They are NaN from a failure on.
+
+        Without `sales`, the market decides them.
+        """
         given = np.zeros((2, self._rows), self.dtype)
         given[0, : self.horizon], given[1, : self.horizon] = posted, np.nan if sales is None else sales
         with self.precision():
             found = _settle(self.market, self._oracle, self._address(replication), given)
-        regret, revenue, disputed = (np.asarray(column)[: self.horizon] for column in found)
+        regret, revenue, excess, disputed = (np.asarray(column)[: self.horizon] for column in found)
+        if faults.at_fault(regret.sum(), revenue.sum(), excess.sum()):
+            with self.precision(), about(f"in replication {replication}"):
+                key, contexts = keys_of(*self._address(replication)[:2]), self.arrivals(replication).contexts
+                faults.refuse(self.market, self._oracle, key, contexts, given[0, : self.horizon])
         totals = (np.cumsum(column, dtype=np.float64).astype(self.dtype) for column in (regret, revenue))
         return Account(next(totals), next(totals), int(disputed.sum()))
 
@@ -99,7 +127,7 @@ class Meetings:
         address, row = self._address(replication), np.zeros(self.d + 1, self.dtype)
         with self.precision():
             arguments = fresh_copies((self.market, address))
-            demand = frozen(_demand, *arguments, row, np.int32(0))
+            demand = _demand.frozen(*arguments, row, np.int32(0))
             arrays = jax.device_put(array_leaves(arguments))
 
         def answer(number: int, price: float) -> bool:
@@ -120,7 +148,7 @@ class _Address(NamedTuple):
         return replication_key(self.seed, self.replication)
 
     def market_in(self, market: BaseMarket) -> FixedMarket:
-        return market.for_replication(stream_key(self.key, Stream.MARKET)).over(self.horizon)
+        return market_in(market, self.horizon, self.key)
 
     def over_blocks(self, market: FixedMarket, rows: int, step: Callable[..., Any], carry: Any = None) -> Any:
         """Columns (rows, ...) from `step(carry, customers)`, which gives the next carry and a block's."""
@@ -144,18 +172,12 @@ def _units(market: FixedMarket, horizon: Array) -> Array | None:
     return None if market.stock is None else share_of(market.stock, horizon)
 
 
-def rules_of(market: BaseMarket, horizon: int) -> Rules:
-    """In the first replication of seed 0."""
-    return Rules.of(*jax.device_get(_terms(market, _Address(np.uint32(0), np.int32(0), np.int32(horizon)))))
-
-
-@compiled
 def _terms(market: BaseMarket, address: _Address) -> Any:
     drawn = address.market_in(market)
     return jnp.asarray(drawn.p_max, float), *drawn.terms, _units(drawn, address.horizon)
 
 
-@compiled
+@briefly_compiled
 def _arrive(market: BaseMarket, address: _Address, rows: int) -> Any:
     drawn = address.market_in(market)
 
@@ -165,6 +187,13 @@ def _arrive(market: BaseMarket, address: _Address, rows: int) -> Any:
     return address.over_blocks(drawn, rows, step), _terms(market, address)
 
 
+@briefly_compiled
+def _latecomer(market: BaseMarket, address: _Address) -> Array:
+    key, rounds = fold_in(stream_key(address.key, Stream.CONTEXTS), MAX_INDEX), address.horizon[None]
+    return address.market_in(market).arrivals(lambda law: law.at_rounds(key, rounds).astype(float), rounds)
+
+
+@briefly_compiled
 def _demand(market: BaseMarket, address: _Address, row: Float[Array, " d+1"], number: Array) -> Array:
     return address.market_in(market).demand_at(row[None, :-1], row[-1:], number[None])[0]
 
@@ -200,7 +229,7 @@ def valuations(market: FixedMarket, customers: Customers) -> Float[Array, " n"]:
     return price(jnp.where(below | (far == endless), far, near))
 
 
-@compiled
+@briefly_compiled
 def _settle(
     market: BaseMarket, oracle: Oracle | None, address: _Address, given: Float[Array, "2 rows"]
 ) -> Any:
@@ -214,13 +243,19 @@ def _settle(
         customers = customers._replace(reluctance=customers.reluctance + leaning)
         earnings, sales, stock = trade_at(drawn, customers, posted, stock)
         served = Served(Quote(posted - drawn.cost), posted, jnp.zeros(_BLOCK, bool), earnings, sales)
-        scored = score(best, drawn.cost, customers, served)
-        return stock, (scored.regret, scored.revenue, (jnp.abs(sales - claimed) > 0) & jnp.isfinite(posted))
+        served, _ = after_failure(served, Shop(None, None, jnp.array(False)), customers.valid)
+        scored = score(best.best(customers.contexts, customers.rounds), drawn, customers, served)
+        return stock, (
+            scored.regret,
+            scored.revenue,
+            scored.excess,
+            (jnp.abs(sales - claimed) > 0) & jnp.isfinite(posted),
+        )
 
     return address.over_blocks(drawn, given.shape[1], step, _units(drawn, address.horizon))
 
 
-@compiled
+@briefly_compiled
 def _unlike_valuations(market: BaseMarket, address: _Address, rows: int, grid: Array) -> Array:
     """(rows,) who would refuse one of these increasing prices, and yet pay a later one."""
     drawn = address.market_in(market)

@@ -1,6 +1,7 @@
 """Calling a policy's methods on checked terms. Both drivers go through here."""
 
 import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import equinox as eqx
@@ -12,10 +13,13 @@ from jaxprice.core import checks
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.core.terms import Stock, Terms, share_of
+from jaxprice.core.threefry import fold_in
 from jaxprice.engine.randomness import Stream, stream_key
 from jaxprice.policies.baselines import Clairvoyant
-from jaxprice.policies.protocol import Policy, Problem, Quote
+from jaxprice.policies.protocol import Policy, Problem, Quote, RoundPolicy
 from jaxprice.policies.python import PythonPolicy, has_python_methods
+
+_TRACED_BLOCK = 64
 
 
 def check_policy_type(policy: Any, *, traced: bool = True) -> Policy:
@@ -104,9 +108,35 @@ def record_sales(
 def end_stage(policy: Policy, problem: Problem, state: Any, log: Log, key: PRNGKeyArray) -> Any:
     """The state after the refit that ends the log's stage; `key` is the replication's."""
     assert log.stage is not None
-    log = dataclasses.replace(log, key=jax.random.fold_in(stream_key(key, Stream.REFITS), log.stage))
+    log = dataclasses.replace(log, key=fold_in(stream_key(key, Stream.REFITS), log.stage))
     return _like(state, policy.refit(problem, state, log), policy, "refit")
 
 
 def own_diagnostics(policy: Policy, problem: Problem, state: Any) -> dict[str, Array]:
     return {name: jnp.asarray(value) for name, value in policy.diagnostics(problem, state).items()}
+
+
+def every_call(
+    policy: Policy, problem: Problem, sequential: bool, refits: bool, logged: int
+) -> Iterator[tuple[str, Callable[..., Any], tuple[Any, ...]]]:
+    """Each call that a run makes of the policy: the method's name, and a function with its arguments."""
+    rows, told = 1 if sequential else _TRACED_BLOCK, (policy, problem, initial_state(policy, problem))
+    contexts, column, valid = jnp.zeros((rows, problem.d)), jnp.zeros(rows), jnp.ones(rows, bool)
+    quote, record = ("price", "update") if isinstance(policy, RoundPolicy) else ("quote", "record")
+
+    def post(*arguments: Any) -> Any:
+        quoted, _, outside, state = post_prices(*arguments)
+        return quoted, outside, jax.tree.leaves(state)
+
+    yield "init", initial_state, (policy, problem)
+    yield quote, post, (*told, contexts, column, valid)
+    yield record, record_sales, (*told, contexts, column, column, valid)
+    if refits:
+        size, number = logged + _TRACED_BLOCK, jnp.int32(0)
+        columns = jnp.zeros((size, problem.d)), jnp.zeros(size), jnp.zeros(size)
+        yield (
+            "refit",
+            end_stage,
+            (*told, Log(*columns, number, number, _TRACED_BLOCK, number), jax.random.key(0)),
+        )
+    yield "diagnostics", own_diagnostics, told

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import math
 import random
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -13,8 +14,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jaxprice.core.ownership import is_users_file
+from jaxprice.identity.ownership import is_users_file
 
+_GLOBAL_GENERATORS = threading.RLock()  # a process has one of each, so its threads take turns
 _PAGE = 4096  # rounds that are turned into Python objects at once
 
 
@@ -100,7 +102,7 @@ def play(player: Player, script: Script, buys: Callable[[int, float], bool] | No
     posted, sales = np.full(rounds, np.nan), np.zeros(rounds, bool)
     clipped, failure, doing, number, old_row = 0, None, "", -1, 0
     try:
-        with _own_randomness(script) as rng:
+        with _GLOBAL_GENERATORS, _own_randomness(script) as rng:
             policy = _made(player, script, rng)
             price_of, update = policy.price, policy.update
             doing = ".update"

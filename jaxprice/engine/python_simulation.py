@@ -13,23 +13,22 @@ import jax
 import numpy as np
 
 from jaxprice.core.cores import usable_cores
-from jaxprice.core.digests import digest
 from jaxprice.core.errors import InputError
 from jaxprice.engine import python_rounds
-from jaxprice.engine.outside import Account, Arrivals, Meetings, rules_of
+from jaxprice.engine.outside import Account, Arrivals, Meetings
 from jaxprice.engine.python_rounds import Failure, Played, Player, Script
 from jaxprice.engine.replication import Run
-from jaxprice.engine.schedule import Schedule, features_of
+from jaxprice.engine.schedule import Schedule
 from jaxprice.engine.simulation import Rows, Simulation, default_times
 from jaxprice.execution import chunking, memory, processes, shipping
 from jaxprice.execution.job import Finished
+from jaxprice.identity.reach import reached
 from jaxprice.markets.base import BaseMarket
 from jaxprice.markets.history import split_history
 from jaxprice.policies.protocol import Policy
 from jaxprice.policies.python import PythonPolicy
 
 _CHUNK_ROUNDS = 50_000  # about a second of a simple policy
-_REHEARSED = 200  # rounds
 _CHUNKS_A_PROCESS = 8  # at least, so that the processes finish together
 Start = Callable[[Sequence[Script]], "Future[list[Played]]"]
 
@@ -71,30 +70,26 @@ def playing(policy: PythonPolicy, count: int) -> Iterator[Start]:
 
 
 def _in_workers(pool: Executor, count: int, player: Player) -> Start:
-    packed = shipping.pack(player)
-    for arrival in [pool.submit(shipping.try_unpacking, packed) for _ in range(count)]:
-        arrival.result()
+    """A module that cannot be copied is imported there instead, if it then holds what it does here."""
+    own = (getattr(player.make, "__module__", None) or "").partition(".")[0]
+    attempts = [
+        lambda _: True,
+        lambda name: name.partition(".")[0] in (own, "__main__"),
+        lambda name: name == "__main__",
+    ]
+    for number, by_value in enumerate(attempts):
+        try:
+            packed, expected = shipping.pack(player, by_value), reached(player) if number else None
+            arrivals = [pool.submit(shipping.arrive, packed, bool(number)) for _ in range(count)]
+            if any(arrival.result() != expected for arrival in arrivals):
+                raise ValueError("a module that cannot be copied has changed since it was imported")
+            break
+        except Exception:  # an object's own pickling may raise anything
+            if by_value is attempts[-1]:
+                raise
     return lambda scripts: pool.submit(
         python_rounds.play_each, functools.partial(shipping.unpack, packed), scripts
     )
-
-
-def rehearse(policy: PythonPolicy, market: BaseMarket, horizons: Sequence[int]) -> list[str]:
-    """For each horizon, a digest of the first prices that it posts to made-up customers."""
-    d, random = features_of(market), np.random.RandomState(0)  # whose stream never changes
-    contexts, worth = random.rand(_REHEARSED, d), random.rand(_REHEARSED)
-    scripts = []
-    for horizon in horizons:
-        rules = rules_of(market, horizon)
-        scripts.append(Script(0, 0, horizon, rules, contexts[:horizon], worth[:horizon] * rules.p_max, None))
-    with playing(policy, int(policy.processes != 0)) as start:
-        futures = [[start([script]) for _ in range(2)] for script in scripts]
-        try:
-            pairs = [[future.result()[0].posted.astype(np.float32) for future in two] for two in futures]
-        except BrokenExecutor:  # the run will say where
-            return ["none"] * len(horizons)
-    # Prices that differ from run to run say nothing of the code.
-    return [digest(one.tobytes()) if np.array_equal(one, other, True) else "random" for one, other in pairs]
 
 
 class PythonSimulation:
@@ -112,6 +107,7 @@ class PythonSimulation:
         diagnostics: bool = True,
         chunk: int | None = None,
         devices: Sequence[Any] | None = None,
+        in_all: int | None = None,
     ) -> None:
         (self._policy,), (horizon,) = policies, horizons
         self.policies, self.market, self.seed, self.diagnostics = tuple(policies), market, seed, diagnostics
@@ -138,11 +134,7 @@ class PythonSimulation:
 
     def compile(self) -> None:
         """The programs that draw and score; they are small."""
-        self._meetings.account(0, np.zeros(len(self._meetings.arrivals(0).valuations)))
-
-    def alike(self, policies: Sequence[Any], market: BaseMarket) -> "PythonSimulation":
-        options: Any = {"seed": self.seed, "diagnostics": self.diagnostics}
-        return PythonSimulation(policies, market, self.runs[0], max(self._processes, 1), **options)
+        self._meetings.account(0, np.full(len(self._meetings.arrivals(0).valuations), np.nan))
 
     def chunks(self, run: tuple[int, ...], lanes: np.ndarray, until: int | None = None) -> Iterator[Finished]:
         """The chunks of these lanes. After a failure it gives what else has finished, and then raises."""
@@ -208,7 +200,8 @@ class PythonSimulation:
 
     def _row(self, played: Played, account: Account) -> Any:
         at = self.times[self._meetings.horizon] - 1
-        return account.regret[at], account.revenue[at], account.regret[-1], self._diagnostics(played)
+        curves = account.regret[at], account.revenue[at], account.regret[-1]
+        return *curves, self._diagnostics(played), np.isnan(played.posted[-1]), self._meetings.benchmark_error
 
     def _diagnostics(self, played: Played) -> dict[str, Any]:
         found: dict[str, Any] = {"clipped": np.int32(played.clipped)}

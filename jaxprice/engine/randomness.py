@@ -5,6 +5,7 @@ chunk and on any device. Changing anything here changes every stored result.
 """
 
 import enum
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxprice.compiling import briefly_compiled
 from jaxprice.core import checks
 from jaxprice.core.errors import InputError
+from jaxprice.core.numerics import stored
+from jaxprice.core.threefry import fold_in, unrolled
 
 PAGE = 64  # rounds that share a key: deriving a key costs more than a round's draws
 MAX_INDEX = 2**31 - 1
@@ -47,21 +51,27 @@ def replication_indices(seeds: Any) -> np.ndarray:
 
 
 def replication_key(seed: Any, index: Any) -> PRNGKeyArray:
-    return jax.random.fold_in(jax.random.key(jnp.asarray(seed, jnp.uint32)), index)
+    return fold_in(jax.random.key(jnp.asarray(seed, jnp.uint32)), index)
 
 
 def replication_keys(seeds: Any, seed: int = 0) -> PRNGKeyArray:
     """The keys that `simulate(..., seeds=seeds, seed=seed)` gives its replications."""
-    return jax.vmap(replication_key, (None, 0))(np.uint32(check_seed(seed)), replication_indices(seeds))
+    return keys_of(np.uint32(check_seed(seed)), replication_indices(seeds))
+
+
+@briefly_compiled
+def keys_of(seed: Array, indices: Int[Array, "..."]) -> PRNGKeyArray:
+    """`replication_key` on the host, for one index or for a row of them."""
+    return (jax.vmap(replication_key, (None, 0)) if indices.ndim else replication_key)(seed, indices)
 
 
 def stream_key(key: PRNGKeyArray, stream: Stream) -> PRNGKeyArray:
-    return jax.random.fold_in(key, int(stream))
+    return fold_in(key, int(stream))
 
 
 def stream_keys(key: PRNGKeyArray, *streams: Stream) -> list[PRNGKeyArray]:
     """Several at once, which compiles to less code."""
-    return list(jax.vmap(jax.random.fold_in, (None, 0))(key, np.array(streams, np.uint32)))
+    return list(jax.vmap(fold_in, (None, 0))(key, np.array(streams, np.uint32)))
 
 
 def draw_rounds(
@@ -74,10 +84,12 @@ def draw_rounds(
     pages = first // PAGE + jnp.arange((count + 2 * PAGE - 2) // PAGE, dtype=jnp.int32)
 
     def page_rows(page: Array) -> Array:
-        return draw_page(jax.random.fold_in(key, page), page * PAGE + jnp.arange(PAGE, dtype=jnp.int32))
+        return draw_page(fold_in(key, page), page * PAGE + jnp.arange(PAGE, dtype=jnp.int32))
 
-    rows = jax.vmap(page_rows)(pages)
-    rows = rows.reshape(len(pages) * PAGE, *rows.shape[2:])
+    shape = jax.eval_shape(page_rows := jax.jit(page_rows), pages[0]).shape
+    # Stored flat, since a CPU would not vectorise the draws under a slice or along a short last axis.
+    rows = stored(first >= 0, lambda: jax.vmap(page_rows)(pages).reshape(len(pages), math.prod(shape)))
+    rows = rows.reshape(len(pages) * PAGE, *shape[1:])
     return jax.lax.dynamic_slice_in_dim(rows, first % PAGE, count, allow_negative_indices=False)
 
 
@@ -85,5 +97,9 @@ def draw_uniforms(
     key: PRNGKeyArray, first: Array, count: int
 ) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
     """The policy's uniforms, and those that decide the sales, from the key of `Stream.UNIFORMS`."""
-    pairs = draw_rounds(lambda key, _: jax.random.uniform(key, (PAGE, 2), jnp.float32), key, first, count)
+
+    def draw_page(key: PRNGKeyArray, _: Array) -> Array:
+        return jax.random.uniform(unrolled(key), (2 * PAGE,), jnp.float32).reshape(PAGE, 2)
+
+    pairs = draw_rounds(draw_page, key, first, count)
     return pairs[:, 0].astype(float), pairs[:, 1].astype(float)

@@ -8,17 +8,25 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from jaxprice.compiling import briefly_compiled, compiled, is_tracing
 from jaxprice.core import checks
-from jaxprice.core.compiling import compiled, is_tracing
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
+from jaxprice.engine import faults
 from jaxprice.engine.behaviour import as_it_is_now
 from jaxprice.engine.loop import Outcome, play
 from jaxprice.engine.policy_calls import check_policy_type
 from jaxprice.engine.rounds import Rounds
 from jaxprice.engine.schedule import check_horizon, features_of, own_shapes, schedule_on
 from jaxprice.engine.smoothness import guarded
-from jaxprice.engine.timetable import Timetable, family_of, make_room, make_timetable, typical_stage
+from jaxprice.engine.timetable import (
+    Timetable,
+    capacity_for,
+    family_of,
+    make_room,
+    make_timetable,
+    typical_stage,
+)
 from jaxprice.execution import chunking, memory
 from jaxprice.execution.devices import require_back_end
 from jaxprice.markets.base import BaseMarket, FixedMarket
@@ -72,7 +80,7 @@ def shared_oracle(market: BaseMarket, horizon: int) -> Oracle | None:
     return _benchmark(market, np.int32(horizon)) if isinstance(market, FixedMarket) else None
 
 
-@compiled
+@briefly_compiled
 def _benchmark(market: FixedMarket, horizon: Array) -> Oracle:
     return market.benchmark(horizon)
 
@@ -124,13 +132,24 @@ def _run_once(policy: Policy, market: BaseMarket, horizon: int, key: PRNGKeyArra
     room = timetable.room
     memory.require(f"a run of {horizon:,} rounds", 2 * room.kept * (room.d + 4) * memory.float_bytes())
     pair = (policy, market) if alone else guarded(policy, market, horizon)
-    played = _replicate(*pair, shared_oracle(market, horizon), timetable, key)
+    oracle = shared_oracle(market, horizon)
+    played = _replicate[chunking.is_brief(capacity_for(horizon), 1, None)](*pair, oracle, timetable, key)
     outcome, rounds = jax.device_get(played) if alone else played
+    if alone and faults.at_fault(outcome.regret[-1], outcome.revenue[-1], outcome.excess[0]):
+        rows = slice(room.history_rows, room.history_rows + horizon)
+        faults.refuse(market, oracle, key, rounds.contexts[rows], rounds.posted[rows])
     return make_run(outcome, rounds, policy, market, horizon)
 
 
-@compiled
-def _replicate(
+def _play_alone(
     policy: Policy, market: BaseMarket, oracle: Oracle | None, timetable: Timetable, key: PRNGKeyArray
 ) -> tuple[Outcome, Rounds]:
     return play(policy, market, oracle, timetable, key, Rounds.empty(timetable.room), True)
+
+
+_replicate = {brief: compiled(_play_alone, brief=brief) for brief in (False, True)}
+
+
+def benchmark_error(oracle: Oracle | None, horizon: int) -> float:
+    """The standard error of a run's regret that comes from a sampled benchmark, and that all seeds share."""
+    return 0.0 if oracle is None else float(oracle.error) * horizon

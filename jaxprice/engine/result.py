@@ -5,13 +5,14 @@ import dataclasses
 import jax
 import numpy as np
 
-from jaxprice.core.editions import one_edition
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.core.statistics import Estimate, estimate
 from jaxprice.engine.behaviour import edition_of
 from jaxprice.engine.python_simulation import simulation_of
 from jaxprice.engine.replication import Run, warm_started
+from jaxprice.identity.changes import same_regrets
+from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
 from jaxprice.policies.python import PythonPolicy, name_of
@@ -26,6 +27,7 @@ class Result:
     revenue: (seeds, n) cumulative realised revenue at those times, net of any cost.
     final: (seeds,) regret at the horizon.
     diagnostics: the engine's and the policy's, by name, each (seeds, ...).
+    failed: (seeds,) which asked for a price that is not finite. They earn nothing from that round on.
     replications: (seeds,) the index of each row's replication.
     """
 
@@ -39,17 +41,14 @@ class Result:
     revenue: np.ndarray
     final: np.ndarray
     diagnostics: dict[str, np.ndarray]
+    failed: np.ndarray
+    _benchmark_error: np.ndarray
     history: Log | None = None
     _edition: str | None = None  # of the user's code
 
-    @property
-    def failed(self) -> np.ndarray:
-        """(seeds,) which replications went non-finite."""
-        return ~np.isfinite(self.final)
-
     def summary(self) -> Estimate:
-        """Mean final regret with its standard error and 95% interval, over the replications not `failed`."""
-        return estimate(self.final[~self.failed])
+        """Mean final regret, with its standard error and a 95% interval that allows for skew."""
+        return estimate(self.final, self._benchmark_error[0])
 
     def replay(self, replication: int) -> Run:
         """Every round of that replication, computed again."""
@@ -61,10 +60,12 @@ class Result:
             edition = edition_of(self.policy, market, self.horizon)
             with one_edition(edition):
                 run = simulation_of(*setting, seed=self.seed, times=self.times).replay(int(replication))
-        is_same = self._edition in (None, edition)
-        if isinstance(self.policy, PythonPolicy):
-            stored = self.final[self.replications == replication]
-            is_same &= np.allclose(np.asarray(run.regret)[-1], stored, rtol=1e-4, equal_nan=True)
+        is_same = self._edition == edition
+        if edition is None or isinstance(self.policy, PythonPolicy):  # no trace shows all that it computes
+            row = self.replications == replication
+            is_same &= same_regrets(
+                np.asarray(run.regret)[self.times - 1], self.regret[row], self.revenue[row]
+            )
         if not is_same:
             raise InputError(
                 "the policy or the market no longer computes what it did for this result: its code, or a "
@@ -74,8 +75,8 @@ class Result:
 
     def __repr__(self) -> str:
         mean, _, low, high = self.summary()
-        failed = f", {self.failed.sum()} non-finite left out" if self.failed.any() else ""
+        failed = f", {self.failed.sum()} failed" if self.failed.any() else ""
         seeds = f"{len(self.final):,} seed{'s' * (len(self.final) > 1)}"
         interval = f", 95% interval {low:.5g} to {high:.5g}" if np.isfinite(low) else ""
-        regret = f"regret {mean:.5g}{interval}" if np.isfinite(mean) else "no regret to report"
-        return f"Result({name_of(self.policy)}, horizon {self.horizon:,}, {seeds}{failed}: {regret})"
+        setting = f"{name_of(self.policy)}, horizon {self.horizon:,}, {seeds}{failed}"
+        return f"Result({setting}: regret {mean:.5g}{interval})"

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxprice.core.log import Log, row_major
+from jaxprice.core.numerics import write_rows
 from jaxprice.engine.timetable import Room
 
 
@@ -39,7 +39,7 @@ class Rounds(NamedTuple):
         def written(column: Array, rows: Array) -> Array:
             if not (column.size and rows.size):
                 return column
-            return jax.lax.dynamic_update_slice_in_dim(column, rows, first, 0, allow_negative_indices=False)
+            return write_rows(column, rows, first, 0)
 
         return Rounds(*map(written, self, block._replace(contexts=row_major(block.contexts))))
 

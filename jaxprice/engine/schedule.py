@@ -1,17 +1,20 @@
 """What a policy plans for one horizon, found on the host and checked."""
 
 import copy
+import dataclasses
 import inspect
+import threading
 from typing import Any, NamedTuple, NoReturn
 
+import equinox as eqx
 import jax
 import numpy as np
 
+from jaxprice.compiling import from_shapes
 from jaxprice.core import checks
-from jaxprice.core.compiling import from_shapes
 from jaxprice.core.errors import InputError
 from jaxprice.engine import policy_calls
-from jaxprice.markets.base import BaseMarket
+from jaxprice.markets.base import BaseMarket, FixedMarket
 from jaxprice.markets.history import split_history
 from jaxprice.policies.protocol import Plan, Policy, Problem
 
@@ -22,7 +25,8 @@ class Schedule(NamedTuple):
     """A checked plan. Stage s covers rounds `bounds[s]` to `bounds[s + 1]`.
 
     logged_rounds: the rows that refits read, with the `history_rows` from before round 1.
-    derived: what `from_horizon` returned, as NumPy arrays; None if the policy reads the horizon itself.
+    derived: what `from_horizon` returned, as NumPy arrays; () without it; None if the policy
+        reads the horizon itself.
     """
 
     d: int
@@ -78,13 +82,24 @@ def derives_from_horizon(policy: Policy) -> bool:
     return False
 
 
-def as_traced(policy: Policy) -> Policy:
-    """Without the settings that reach a built-in's program only as data, so that their values share it."""
-    names = vars(type(policy)).get("_host_settings", ())
-    policy = copy.copy(policy) if names else policy
-    for name in names:
-        object.__setattr__(policy, name, None)
+def as_traced(policy: Policy, market: BaseMarket) -> Policy:
+    """A built-in without the settings that reach it only as data, and told if no price has a floor.
+
+    The first lets their values share a program, and the second spares it the code for a floor.
+    """
+    changes: dict[str, Any] = dict.fromkeys(vars(type(policy)).get("_host_settings", ()))
+    if hasattr(policy, "_has_no_floor"):
+        changes["_has_no_floor"] = has_no_floor(market)
+    policy = copy.copy(policy) if changes else policy
+    for name, value in changes.items():
+        object.__setattr__(policy, name, value)
     return policy
+
+
+def has_no_floor(market: BaseMarket) -> bool:
+    """Whether every price from zero up is known to be allowed, in every replication."""
+    market = split_history(market)[0]
+    return isinstance(market, FixedMarket) and market.menu is None and not (market.cost or market.p_min)
 
 
 def make_schedule(policy: Policy, problem: Problem) -> Schedule:
@@ -97,9 +112,38 @@ def make_schedule(policy: Policy, problem: Problem) -> Schedule:
     if checks.is_traced(ends) or (ends % 1 != 0).any() or (np.diff(ends, prepend=-bool(old)) <= 0).any():
         raise InputError(f"{name}'s ends must be fixed, positive, increasing whole numbers")
     bounds = np.array([0, *ends[ends < problem.horizon], problem.horizon], dtype=np.int32)
-    derived = _derive(policy, problem) if derives_from_horizon(policy) else None
+    shares = derives_from_horizon(policy) or _never_reads_horizon(
+        policy, dataclasses.replace(problem, horizon=0)
+    )
+    derived = _derive(policy, problem) if shares else None
     logged = old + int(bounds[-2]) if plan.memory and len(bounds) > 2 else 0
     return Schedule(problem.d, bounds, bool(plan.sequential), logged, derived, old)
+
+
+class _Watched(Problem):
+    """Its `horizon` may be an event, which is then set by whatever reads it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if isinstance(value := super().__getattribute__(name), threading.Event):
+            value.set()
+            raise LookupError("the horizon is read")
+        return value
+
+
+@from_shapes
+def _never_reads_horizon(policy: Policy, problem: Problem) -> bool:
+    """Whether the plan and every call of a run can be traced without it."""
+    read, watched = threading.Event(), _Watched(**vars(problem))
+    object.__setattr__(watched, "horizon", read)
+    try:
+        plan = policy.plan(watched)
+        for _, call, arguments in policy_calls.every_call(
+            policy, watched, plan.sequential, len(plan.ends) > 0, 0
+        ):
+            eqx.filter_eval_shape(call, *arguments)
+    except Exception:  # any other fault comes to light in the run
+        return False
+    return not read.is_set()
 
 
 def _derive(policy: Any, problem: Problem) -> Any:
@@ -111,7 +155,7 @@ def _derive(policy: Any, problem: Problem) -> Any:
             )
         return np.asarray(leaf)
 
-    derived = policy.from_horizon(problem)
+    derived = policy.from_horizon(problem) if callable(getattr(policy, "from_horizon", None)) else None
     return jax.tree.map(as_array, () if derived is None else derived)
 
 

@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxprice.core.numerics import KahanSum, step, stored, take
+from jaxprice.core.numerics import KahanSum, running_sums, step, stored, take
 from jaxprice.engine.block import Served
 from jaxprice.engine.customers import Customers
-from jaxprice.markets.oracles import Oracle
+from jaxprice.markets.base import FixedMarket
+from jaxprice.markets.oracles import CERTAIN
 
+_ROUNDING = 1e-4  # of the best revenue
 _COVERAGE_BANDWIDTH = 0.15  # of the interval: how near an end p* must be to move coverage's derivative
 
 Notes = tuple[dict[str, Array], dict[str, Array]]  # by name: what a stage averages, and what it adds up
@@ -19,28 +21,39 @@ Notes = tuple[dict[str, Array], dict[str, Array]]  # by name: what a stage avera
 class Scored(NamedTuple):
     """A block's rounds, with zeros for its padding."""
 
-    regret: Float[Array, " n"]  # eq. (1)'s summand; not clamped at zero
+    regret: Float[Array, " n"]  # eq. (1)'s summand; below zero only under a stock
     revenue: Float[Array, " n"]
-    clipped: Int[Array, " n"]
+    clipped: Float[Array, " n"]
+    excess: Float[Array, " n"]  # what the price earned beyond the clairvoyant's, and beyond rounding
     notes: Notes
 
 
-def score(oracle: Oracle, cost: Array, customers: Customers, served: Served) -> Scored:
-    """Regret and revenue, both net of `cost`."""
-    quote = served.quote
-    best_price, best_revenue = oracle.best(customers.contexts, customers.rounds)
-    best_price, regret = best_price - cost, best_revenue - served.earnings
+def score(best: tuple[Array, Array], market: FixedMarket, customers: Customers, served: Served) -> Scored:
+    """Regret and revenue, both net of cost. `best` is the clairvoyant's price and its revenue."""
+    quote, best_price, best_revenue = served.quote, best[0] - market.cost, best[1]
+    regret, excess = best_revenue - served.earnings, jnp.zeros_like(best_revenue)
+    if market.stock is None:  # a price that earns more than the best is the better benchmark
+        gain = jax.lax.stop_gradient(jnp.maximum(-regret, 0))
+        excess = jnp.maximum(gain - _ROUNDING * best_revenue, 0)
+        # NaN where even a certain sale could not earn that much.
+        regret = jnp.where(best_revenue > CERTAIN * best_price, jnp.nan, regret + gain)
     if quote.interval is not None or quote.purposes:  # each of the notes would compute these again
-        best_price, regret, served = stored(customers.valid[0], lambda: (best_price, regret, served))
+        best_price, regret, excess, served = stored(
+            customers.valid[0], lambda: (best_price, regret, excess, served)
+        )
         quote = served.quote
     means = {}
     if quote.interval is not None:
         lower, upper = quote.interval
         reach = _COVERAGE_BANDWIDTH * jax.lax.stop_gradient(upper - lower) + 1e-12 * best_price + 1e-20
-        covered = step((best_price - lower) / reach) * step((upper - best_price) / reach)
+        # The prices in play are those that would be posted.
+        lowest, highest = (market.terms.nearest(end + market.cost) - market.cost for end in (lower, upper))
+        covered = step((best_price - lowest) / reach) * step((highest - best_price) / reach)
         means = {"width": upper - lower, "coverage": covered}
+        means = {name: jnp.where(jnp.isnan(served.posted), 0, values) for name, values in means.items()}
     totals = {f"regret_{name}": jnp.where(mask, regret, 0) for name, mask in (quote.purposes or {}).items()}
-    scored = Scored(regret, quote.prices * served.sales, served.clipped.astype(jnp.int32), (means, totals))
+    revenue = jnp.where(jnp.isnan(served.posted), 0, quote.prices) * served.sales
+    scored = Scored(regret, revenue, served.clipped.astype(float), excess, (means, totals))
     return jax.tree.map(lambda values: jnp.where(customers.valid, values, 0), scored)
 
 
@@ -50,13 +63,14 @@ class Ledger(NamedTuple):
     running: KahanSum  # (2,) regret and revenue
     curves: Float[Array, "2 times"]
     clipped: Int[Array, ""]
-    notes: Notes  # (stages,) each
+    excess: Float[Array, ""]
+    notes: Float[Array, "notes stages"]  # in the order of their leaves
 
     @classmethod
     def empty(cls, times: int, stages: int, notes: Any) -> Self:
         """`notes` has the names of a block's."""
-        by_stage = jax.tree.map(lambda _: jnp.zeros(stages), notes)
-        return cls(KahanSum.zeros(2), jnp.zeros((2, times)), jnp.int32(0), by_stage)
+        by_stage = jnp.zeros((len(jax.tree.leaves(notes)), stages))
+        return cls(KahanSum.zeros(2), jnp.zeros((2, times)), jnp.int32(0), jnp.zeros(()), by_stage)
 
     def add(
         self, scored: Scored, stage: Array, times: Int[Array, " times"]
@@ -66,34 +80,27 @@ class Ledger(NamedTuple):
         `times` are counted from the block's start. Sums within the block come first, so that float32 holds.
         """
         # Stacked any sooner, the two would be computed unvectorised on a CPU.
-        sums = [jnp.cumsum(scored.regret), jnp.cumsum(scored.revenue)]
+        sums = [running_sums(scored.regret), running_sums(scored.revenue)]
 
         def since_block_began(rounds: Array) -> Array:
             return jnp.stack([take(column, rounds - 1) for column in sums])
 
+        # Summed as one table, these compile to a third of the kernels.
+        added = jnp.stack([scored.clipped, scored.excess, *jax.tree.leaves(scored.notes)]).sum(axis=1)
+        is_now = jnp.arange(self.notes.shape[1], dtype=jnp.int32) == stage
         # A time that lies ahead is written too, and again by every block until its own.
         total, lost = self.running
         reached = total[:, None] + (since_block_began(times) + lost[:, None])
         ledger = self._replace(
             running=self.running.add(since_block_began(jnp.array([len(scored.regret)], jnp.int32))[:, 0]),
             curves=jnp.where((times > 0)[None], reached, self.curves),
-            clipped=self.clipped + scored.clipped.sum(dtype=jnp.int32),
-            notes=_booked(self.notes, scored.notes, stage),
+            clipped=self.clipped + added[0].astype(jnp.int32),
+            excess=self.excess + added[1],
+            notes=self.notes + jnp.where(is_now[None], added[2:, None], 0),
         )
         return ledger, total[0] + (sums[0] + lost[0])
 
-    def diagnostics(self, bounds: Int[Array, " stages+1"]) -> dict[str, Array]:
-        means, totals = self.notes
+    def diagnostics(self, bounds: Int[Array, " stages+1"], names: Any) -> dict[str, Array]:
+        means, totals = jax.tree.unflatten(jax.tree.structure(names), list(self.notes))
         lengths = jnp.maximum(jnp.diff(bounds), 1).astype(float)
         return {"stage_end": bounds[1:]} | {name: total / lengths for name, total in means.items()} | totals
-
-
-def _booked(by_stage: Notes, by_round: Notes, stage: Array) -> Notes:
-    """Summed as one table, a block's notes compile to a third of the kernels."""
-    rows, names = jax.tree.flatten(by_round)
-
-    def book(totals: Array, added: Array) -> Array:
-        return totals + jnp.where(jnp.arange(len(totals), dtype=jnp.int32) == stage, added, 0)
-
-    sums = list(jnp.stack(rows).sum(axis=1)) if rows else []
-    return jax.tree.map(book, by_stage, jax.tree.unflatten(names, sums))

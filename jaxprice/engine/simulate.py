@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxprice.core import checks
-from jaxprice.core.editions import one_edition
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.engine.behaviour import edition_of
@@ -18,6 +17,7 @@ from jaxprice.engine.replication import check_arguments, warm_started
 from jaxprice.engine.result import Result
 from jaxprice.engine.simulation import default_times, make_lanes
 from jaxprice.execution import memory
+from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
 from jaxprice.policies.python import PythonPolicy
@@ -63,8 +63,8 @@ def simulate(
     """
     horizon, seed = check_arguments(policy, market, horizon, traced=False), check_seed(seed)
     times, chunk = check_times(times, horizon), None if chunk is None else checks.whole("chunk", chunk)
-    if not isinstance(seeds, range) and np.ndim(seeds) == 0:
-        count = checks.whole("seeds", seeds)
+    if isinstance(seeds, range) or np.ndim(seeds) == 0:
+        count = len(seeds) if isinstance(seeds, range) else checks.whole("seeds", seeds)
         memory.require(f"the result of {count:,} seeds", count * 4 * (len(times) + 32) * memory.float_bytes())
     indices = replication_indices(seeds)
     options: Any = dict(seed=seed, times=times, diagnostics=bool(diagnostics), chunk=chunk, devices=devices)
@@ -81,6 +81,7 @@ def simulate(
     columns: Any = jax.tree.map(lambda *rows: np.concatenate(rows), *parts)
     result = Result(policy, market, horizon, seed, indices, times, *columns, history, edition)  # type: ignore[call-arg]
     if result.failed.any():
-        message = f"{result.failed.sum()} of {len(indices)} replications went non-finite; see result.failed"
+        share = f"{result.failed.sum()} of {len(indices)}"
+        message = f"{share} replications went non-finite, and earn nothing from then on; see result.failed"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return result

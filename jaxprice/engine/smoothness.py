@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from jaxprice.core.compiling import from_shapes
+from jaxprice.compiling import from_shapes
 from jaxprice.core.component import is_built_in
 from jaxprice.core.errors import InputError, require_known
 from jaxprice.core.leaves import Leaf, real_leaves, values_of, with_values

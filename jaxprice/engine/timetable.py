@@ -16,7 +16,6 @@ from jaxprice.engine.schedule import (
     HIDDEN_HORIZON,
     MAX_HORIZON,
     Schedule,
-    derives_from_horizon,
     require_rounds,
     schedule_on,
 )
@@ -102,7 +101,7 @@ def family_of(
 
 def typical_stage(policy: Policy, market: BaseMarket, horizons: Sequence[int]) -> float:
     """The rounds in a stage, for choosing a block. Horizons that share a capacity get the same answer."""
-    if derives_from_horizon(policy):
+    if schedule_on(policy, market, horizons[0]).derived is not None:
         horizons = [capacity_for(horizons[0]), capacity_for(horizons[-1])]
     return statistics.geometric_mean(h / schedule_on(policy, market, h).stages for h in horizons)
 

@@ -122,6 +122,7 @@ def _with_centres(norm: Float[Array, "... k pairs"], shifts: Float[Array, "... d
     return jnp.concatenate([centres[..., None, :], norm], axis=-2)
 
 
+@jax.jit  # traced once for all the bins of a pass
 def in_bin(
     demand: Sequence[Array], level_norm: Sequence[Array], rows: Sequence[Array], doubled: Array
 ) -> list[Array]:

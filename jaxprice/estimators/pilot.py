@@ -1,11 +1,9 @@
 """Algorithm 1: the pilot estimate of theta from uniform prices."""
 
-import warnings
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprice.core import checks
@@ -97,18 +95,3 @@ def fit_pilot(log: Log, p_max: Any) -> Pilot:
     return Pilot(
         whitening, *jax.tree.map(lambda share: share * p_max, (slopes, rate, error, ends[0], ends[1]))
     )
-
-
-def warn_of_outliers(contexts: np.ndarray, rows: str) -> None:
-    """A value that holds most of its feature's variance sets that feature's slope in the pilot alone."""
-    low, middle, high = np.quantile(contexts, [0.1, 0.5, 0.9], axis=0)
-    far = (np.abs(contexts - middle) > np.sqrt(len(contexts)) * (high - low)) & (high > low)
-    if far.any():
-        row, feature = np.argwhere(far)[0]
-        warnings.warn(
-            f"feature {feature} is {contexts[row, feature]:g} in row {row} of {rows}, where most values "
-            f"lie from {low[feature]:.3g} to {high[feature]:.3g}. It distorts the pilot and later prices: "
-            "correct or cap such values and start again, or use spline-thompson",
-            RuntimeWarning,
-            stacklevel=5,  # Equinox wraps the policy's method
-        )

@@ -45,7 +45,7 @@ def fit_whitening(log: Log) -> Whitening:
     if log.d == 0:
         return Whitening(jnp.zeros(0), jnp.zeros((0, 0)))
     # Measured from one of the rows, a constant feature is exactly zero and a distant origin costs no digits.
-    origin = log.contexts[log.start]
+    origin = log.origin
 
     def moments(contexts: Array, prices: Array, sales: Array, valid: Array) -> tuple[Array, Array]:
         offsets = jnp.where(valid[:, None], contexts - origin[None], 0)

@@ -14,6 +14,7 @@ _CHUNK_ROUNDS = 1_000_000  # about a second of one core: how often progress show
 _MOST_GROUPS = 256
 _CPU_WIDTH = 16  # for per-round policies, whose steps are too small to fill a core alone
 _SHORT_RUN = 2**14  # rounds; up to here, idle lanes cost less than compiling a narrower program
+_BRIEF_ROUNDS, _BRIEF_CHUNK_ROUNDS = 2**21, 2**18  # in all replications, and in those of one call
 _ACCELERATOR_WIDTH = 2**16
 _CPU_MEMORY_SHARE, ACCELERATOR_MEMORY_SHARE = 0.5, 0.9
 # A step's fixed cost, as the customers that could be served in the same time.
@@ -37,6 +38,7 @@ class Workload(NamedTuple):
     sequential: bool
     stored_bytes: int  # the log and the state
     customer_bytes: int  # what each customer of a block needs
+    brief_rounds: int = 0  # if its customers are drawn beforehand, the rounds that there is room for
 
 
 class Layout(NamedTuple):
@@ -53,6 +55,12 @@ class Layout(NamedTuple):
     @property
     def on_cpu(self) -> bool:
         return is_cpu(self.devices[0])
+
+
+def is_brief(rounds: int, replications: int, devices: Sequence[Any] | None) -> bool:
+    """Whether so many replications, of at most so many rounds, take less time to run than to compile."""
+    on_cpu = is_cpu((devices or jax.local_devices())[0])
+    return on_cpu and rounds <= _SHORT_RUN and rounds * replications <= _BRIEF_ROUNDS
 
 
 def is_cpu(device: Any) -> bool:
@@ -105,8 +113,11 @@ def choose_layout(
     width = min(_CPU_WIDTH if workload.sequential else 1, 1 << (fitting // threads).bit_length() - 1)
     if workload.longest > _SHORT_RUN:
         width = min(width, 1 << (ceil_div(share, 1 if chunk else threads) - 1).bit_length())
-    # With room for one group only, XLA runs it outside the loop, even in the empty call that compiles.
-    groups = int(np.clip(_CHUNK_ROUNDS // (workload.shortest * width), 2, _MOST_GROUPS // width))
+    groups = int(np.clip(_CHUNK_ROUNDS // (workload.shortest * width), 1, _MOST_GROUPS // width))
+    if (
+        workload.brief_rounds
+    ):  # every policy has the same number of lanes, and so shares the program that draws
+        groups = max(_BRIEF_CHUNK_ROUNDS // (workload.brief_rounds * width * len(spread)), 1)
     return Layout(spread, groups, width), threads
 
 

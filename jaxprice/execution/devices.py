@@ -1,22 +1,19 @@
-"""Setting up a process before its first array: the compilation cache, the back end and the other hosts."""
+"""Setting up a process before its first array: the back end and the other hosts."""
 
 import collections
-import contextlib
-import os
-from pathlib import Path
 
 import jax
 
 from jaxprice.core.errors import InputError, require_known
+from jaxprice.core.xla_flags import add_xla_flag
 from jaxprice.execution import hosts
 
 DEVICES = ("auto", "cpu", "gpu")
 
 
 def set_up(device: str = "auto", *, across_hosts: bool = True) -> None:
-    """Turn on the persistent compilation cache, join a job across hosts, and insist on `device`."""
+    """Join a job across hosts, and insist on `device`."""
     require_known("device", device, DEVICES)
-    _keep_compiled_programs()
     _skip_tiled_emitter()
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
@@ -42,22 +39,7 @@ def require_back_end() -> None:
 
 def _skip_tiled_emitter() -> None:
     """On a CPU it takes a quarter of our compile time and gains nothing. It has no option for one program."""
-    flags = os.environ.get("XLA_FLAGS", "")
-    if "xla_backend_extra_options" not in flags and (
-        not flags or flags.lstrip().startswith("--")
-    ):  # not a file
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_backend_extra_options=xla_cpu_disable_tiled_emitter".strip()
-
-
-def _keep_compiled_programs() -> None:
-    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        with contextlib.suppress(OSError, RuntimeError):  # without a home to write to, only time is lost
-            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxprice"
-            folder.mkdir(parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK):
-                jax.config.update("jax_compilation_cache_dir", str(folder))
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    add_xla_flag("xla_backend_extra_options", "xla_cpu_disable_tiled_emitter")
 
 
 def describe() -> str:

@@ -1,7 +1,7 @@
 """One job across hosts. Each host runs its own replications on its own devices, and only rows travel."""
 
+import io
 import os
-import pickle
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ _MEMORY_SETTINGS = (
     "XLA_CLIENT_MEM_FRACTION",
     "XLA_PYTHON_CLIENT_PREALLOCATE",
 )
-_LOOPBACK = ("127.", "localhost:", "[::1]:")
+_FIRST_PORT, _PORTS = 61440, 4096
 
 
 def start() -> None:
@@ -41,18 +41,27 @@ def start() -> None:
         options = dict(num_processes=int(count), process_id=int(index), cluster_detection_method="deactivate")
     elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         mine, sharers = gpus_of_task(os.environ)
-        options = dict(local_device_ids=mine, cluster_detection_method="slurm")
+        address = address or slurm_coordinator(os.environ)
+        options = dict(coordinator_address=address, local_device_ids=mine, cluster_detection_method="slurm")
         if sharers > 1 and os.environ.keys().isdisjoint(_MEMORY_SETTINGS):  # each would take three quarters
             os.environ[_MEMORY_SETTINGS[0]] = f"{0.75 / sharers:.3f}"
     else:
         return
-    if address.startswith(_LOOPBACK):  # JAX would listen on every interface
-        options["coordinator_bind_address"] = address
+    # JAX would listen on every interface.
+    options["coordinator_bind_address"] = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", address)
     platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
     if platforms and "cpu" not in platforms.split(","):  # rows travel through CPUs
         jax.config.update("jax_platforms", f"{platforms},cpu")
     jax.distributed.initialize(shutdown_timeout_seconds=_WAIT_FOR_SLOWEST_HOST, **options)
     _exchange(np.zeros(1, np.int32))  # connecting has a short time limit, so do it while hosts are in step
+
+
+def slurm_coordinator(environment: Mapping[str, str]) -> str:
+    """The step's first node, from a list such as node[07-09],other, and a port of the step's own."""
+    first = re.match(r"(?:[^,\[]|\[[^\]]*\])*", environment["SLURM_STEP_NODELIST"])
+    node = re.sub(r"\[(\w+)[^\]]*\]", r"\1", first[0] if first else "")
+    number = int(environment["SLURM_JOB_ID"]) * 61 + int(environment.get("SLURM_STEP_ID", 0))
+    return f"{node}:{environment.get('JAX_COORDINATOR_PORT', _FIRST_PORT + number % _PORTS)}"
 
 
 def gpus_of_task(environment: Mapping[str, str]) -> tuple[list[int] | None, int]:
@@ -88,21 +97,22 @@ def host_share(indices: np.ndarray) -> np.ndarray:
     return np.array_split(indices, jax.process_count())[jax.process_index()]
 
 
-def gather_rows(rows: Any) -> Any:
-    """Every host's `rows`, joined along the first axis in host order, on every host.
+def gather_rows(rows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Every host's columns, each joined along its first axis in host order, on every host.
 
-    `rows` is a pytree of NumPy arrays, or None on a host that has none. Hosts may differ in their number
-    of rows, and dtypes are kept.
+    Hosts may differ in their number of rows, and one that has none gives no columns. Only numbers travel.
     """
     if jax.process_count() == 1:
-        return rows
-    packed = np.frombuffer(pickle.dumps(jax.tree.map(np.asarray, rows)), np.uint8)
+        return dict(rows)
+    content = io.BytesIO()
+    np.savez(content, **rows)  # type: ignore[arg-type]
+    packed = np.frombuffer(content.getvalue(), np.uint8)
     sizes = _exchange(np.array([len(packed)], np.int32))[:, 0]
     room = 1 << int(sizes.max() - 1).bit_length()  # few distinct sizes, so few compiles
-    received = _exchange(np.pad(packed, (0, room - len(packed))))
-    parts = [pickle.loads(row[:size].tobytes()) for row, size in zip(received, sizes, strict=True)]
-    present = [part for part in parts if part is not None]
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *present) if present else None
+    received = zip(_exchange(np.pad(packed, (0, room - len(packed)))), sizes, strict=True)
+    parts = [dict(np.load(io.BytesIO(row[:size].tobytes()), allow_pickle=False)) for row, size in received]
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: np.concatenate([part[name] for part in parts if part]) for name in names}
 
 
 def _unchanged(table: jax.Array) -> jax.Array:

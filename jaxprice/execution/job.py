@@ -10,7 +10,7 @@ import numpy as np
 from jaxprice.core.errors import InputError
 from jaxprice.execution import chunking, memory
 from jaxprice.execution.chunking import Workload
-from jaxprice.execution.sharding import Program, arrange, chunk_program, run_chunk
+from jaxprice.execution.sharding import Call
 from jaxprice.execution.threads import map_in_threads, metered
 
 
@@ -52,27 +52,23 @@ class Job:
         own = self._chunk or chunking.chunk_size(self.layout, self.threads, self._replications, rounds)
         return min(own, self.layout.capacity)
 
-    def compile(self, program: Program, arguments: tuple[Any, ...], lanes: np.ndarray) -> None:
+    def compile(self, call: Call, lanes: np.ndarray) -> None:
         """Compile the program for lanes like these, unless that has been done, and run no replication."""
         while True:
             with self._narrowing_when_out_of_memory():
-                if self.layout.on_cpu:
-                    run_chunk(program, self.layout, arguments, lanes[:0])
-                    return
-                if self._fits(program, arguments, lanes[:0]):
+                executable = call.compile(self.layout, lanes)
+                if self.layout.on_cpu or self._fits(executable):
                     return
 
-    def chunks(
-        self, program: Program, arguments: tuple[Any, ...], lanes: np.ndarray, rounds: int
-    ) -> Iterator[Finished]:
+    def chunks(self, call: Call, lanes: np.ndarray, rounds: int) -> Iterator[Finished]:
         """The chunks of these lanes, each of that many rounds, in order."""
 
         def work(part: np.ndarray) -> Finished:
-            return Finished(part, *metered(lambda: run_chunk(program, self.layout, arguments, part)[0]))
+            return Finished(part, *metered(lambda: call.run(self.layout, part)[0]))
 
         done = 0
         while done < len(lanes):
-            self.compile(program, arguments, lanes)  # here, or every thread would
+            self.compile(call, lanes)  # here, or every thread would
             size = self.chunk_size(rounds)
             parts = (lanes[first : first + size] for first in range(done, len(lanes), size))
             with self._narrowing_when_out_of_memory():
@@ -80,11 +76,10 @@ class Job:
                     done += len(finished.lanes)
                     yield finished
 
-    def _fits(self, program: Program, arguments: tuple[Any, ...], lanes: np.ndarray) -> bool:
+    def _fits(self, executable: Any) -> bool:
         """Whether the compiled program fits on an accelerator. If not, narrow it to what should."""
         layout = self.layout
-        executable = chunk_program.lower(program, layout, arguments, *arrange(layout, lanes)).compile()
-        needed = memory.program_bytes(executable.compiled)
+        needed = memory.program_bytes(executable)
         free = chunking.ACCELERATOR_MEMORY_SHARE * min(map(memory.free_bytes, layout.devices))
         if needed <= free or layout.width == 1:
             return True

@@ -5,29 +5,36 @@ import functools
 import io
 import marshal
 import pickle
+import pkgutil
 import random
 import sys
+import threading
+from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from jaxprice.core.ownership import is_users_module
-from jaxprice.core.reach import imported_by
+from jaxprice.identity.ownership import is_users_module
+from jaxprice.identity.reach import imported_by, reached
 
 _ABOUT = ("__file__", "__package__", "__path__")
+_REGISTRY = threading.Lock()  # cloudpickle has one for the process
 _CACHED = type(functools.cache(int))
 
 
-def pack(value: Any) -> bytes:
-    """`value`, with the user's functions, classes and modules that it reaches, and their variables."""
+def pack(value: Any, by_value: Callable[[str], bool]) -> bytes:
+    """`value`, with the functions, classes and variables that it reaches in the user's modules `by_value`.
+
+    The other process imports the rest.
+    """
     content = io.BytesIO()
-    packer = _Packer(content)
-    with contextlib.ExitStack() as stack:
+    packer = _Packer(content, lambda name: is_users_module(name) and by_value(name or "__main__"))
+    with _REGISTRY, contextlib.ExitStack() as stack:
         for name, module in list(sys.modules.items()):
             is_own = isinstance(module, ModuleType) and vars(module).get("__name__") == name
-            if is_own and is_users_module(name) and name not in cloudpickle.list_registry_pickle_by_value():
+            if is_own and packer.copies(name) and name not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         packer.dump(value)
@@ -46,8 +53,10 @@ def unpack(packed: bytes) -> Any:
     return value
 
 
-def try_unpacking(packed: bytes) -> None:
-    unpack(packed)
+def arrive(packed: bytes, described: bool) -> dict[str, str] | None:
+    """Unpack it, and perhaps describe all that it reaches here."""
+    value = unpack(packed)
+    return reached(value) if described else None
 
 
 class _Globals:
@@ -72,8 +81,9 @@ class _Blank:
 
 
 class _Packer(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, copies: Callable[[str | None], bool]) -> None:
         super().__init__(file)
+        self.copies = copies
         self.imported: list[ModuleType] = []
 
     def _globals(self, space: dict[str, Any]) -> _Globals:
@@ -82,19 +92,26 @@ class _Packer(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle would drop its file's name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
-        if isinstance(value, _CACHED) and is_users_module(value.__module__):  # it would go by its name
+        if isinstance(value, _CACHED) and (self.copies(value.__module__) or not _is_named(value)):
             return _cached, (value.__wrapped__, value.cache_parameters())
         if value is _numpys_generator():
             return _numpys_generator, ()
         if value is _pythons_generator():
             return _pythons_generator, ()
-        if isinstance(value, ModuleType) and is_users_module(value.__name__):
+        if isinstance(value, ModuleType) and self.copies(value.__name__):
             named = {key: item for key, item in vars(value).items() if not key.startswith("__")}
             return _installed, (self._globals(vars(value)).blank,), named
-        if isinstance(value, FunctionType) and is_users_module(value.__globals__.get("__name__")):
+        if isinstance(value, FunctionType) and self.copies(value.__globals__.get("__name__")):
             self._globals(value.__globals__)
-            self.imported += imported_by(value)
+            self.imported += [module for module in imported_by(value) if self.copies(module.__name__)]
         return super().reducer_override(value)
+
+
+def _is_named(function: Any) -> bool:
+    """A cache takes the name of the function that it wraps, and would be sent by that."""
+    with contextlib.suppress(ImportError, AttributeError, ValueError):
+        return pkgutil.resolve_name(f"{function.__module__}:{function.__qualname__}") is function
+    return False
 
 
 def _blank(name: str | None, about: dict[str, Any]) -> ModuleType:

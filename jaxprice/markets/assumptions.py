@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxprice.core.compiling import compiled, fresh_copies
+from jaxprice.compiling import compiled, fresh_copies
 from jaxprice.markets.contexts import Contexts
 from jaxprice.markets.noise import Noise
 

@@ -8,16 +8,21 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxprice.core.compiling import compiled
+from jaxprice.compiling import briefly_compiled
+from jaxprice.core.checks import is_traced
 from jaxprice.core.component import Component, Constant, parameter_names
 from jaxprice.core.errors import InputError
 from jaxprice.core.terms import NO_TERMS, Terms, check_term, check_terms
 from jaxprice.markets.contexts import Contexts
 from jaxprice.markets.fluid import solve_fluid
-from jaxprice.markets.oracles import MenuOracle, Oracle, SearchOracle
+from jaxprice.markets.oracles import CERTAIN, MenuOracle, Oracle, SearchOracle, refuse_demand
+
+_TYPICAL = 16  # customers, on whom a search is tried first
 
 
 def _term(name: str) -> Any:
@@ -113,6 +118,11 @@ class FixedMarket(BaseMarket, _HasCustomers):
         return self.stock is not None
 
     @property
+    def is_steady(self) -> bool:
+        """Whether every round has the same demand, and draws from `contexts`."""
+        return type(self).demand_at is FixedMarket.demand_at and type(self).arrivals is FixedMarket.arrivals
+
+    @property
     def change_points(self) -> tuple[Any, ...]:
         """The shares of the horizon at which demand jumps."""
         return ()
@@ -145,7 +155,9 @@ class FixedMarket(BaseMarket, _HasCustomers):
         return self._oracle(self.terms if terms is None else terms)
 
     def _oracle(self, terms: Terms) -> Oracle:
-        return SearchOracle(self, terms) if terms.menu is None else MenuOracle(self, terms)
+        if terms.menu is not None:
+            return MenuOracle(self, terms)
+        return SearchOracle.of(self, terms, self.contexts.sample(jax.random.key(0), _TYPICAL).astype(float))
 
     def benchmark(self, horizon: Int[Array, ""], key: PRNGKeyArray | None = None) -> Oracle:
         """What a run's regret is measured against. `key` is the replication's, if it has its own market."""
@@ -178,9 +190,19 @@ class FixedMarket(BaseMarket, _HasCustomers):
 
 def _first_round_best(market: FixedMarket, contexts: Any) -> tuple[Array, Array]:
     contexts = jnp.asarray(market._by_position(contexts), float)
-    return _compiled_oracle(market).best(contexts, jnp.zeros(contexts.shape[:-1], jnp.int32))
+    prices, revenues, demand = _best(market, _oracle(market), contexts)
+    if not is_traced(demand) and (too_sure := np.asarray(demand) > CERTAIN).any():
+        refuse_demand(*(np.asarray(column)[too_sure][0] for column in (contexts, prices, demand)))
+    return prices, revenues
 
 
-@compiled
-def _compiled_oracle(market: FixedMarket) -> Oracle:
+@briefly_compiled
+def _oracle(market: FixedMarket) -> Oracle:
     return market.oracle()
+
+
+@briefly_compiled
+def _best(market: FixedMarket, oracle: Oracle, contexts: Array) -> tuple[Array, Array, Array]:
+    rounds = jnp.zeros(contexts.shape[:-1], jnp.int32)
+    prices, revenues = oracle.best(contexts, rounds)
+    return prices, revenues, market.demand_at(contexts, prices, rounds)

@@ -15,6 +15,7 @@ from jaxprice.core import checks
 from jaxprice.core.component import Component, Constant, constant, setting
 from jaxprice.core.errors import InputError
 from jaxprice.core.numerics import matmul, read_table, take
+from jaxprice.core.threefry import unrolled
 
 __all__ = [
     "Affine",
@@ -64,15 +65,19 @@ class Contexts(Component, _HasFeatures):
     def check_horizon(self, horizon: int) -> None:
         """Raise InputError if the law cannot supply that many rounds."""
 
+    def census(self, horizon: Int[Array, ""]) -> tuple[Float[Array, "n d"], Any] | None:
+        """Rows and a count, if so many of them, taken in turn, are exactly a run's customers on average."""
+        return None
+
 
 # Draws are made in float32 and widened, so that both precisions meet the same customers. They are made
 # flat, which gives the same numbers: a CPU would not vectorise a last axis of 3 or 5.
 def _uniforms(key: PRNGKeyArray, n: int, d: int) -> Array:
-    return jax.random.uniform(key, (n * d,), jnp.float32).reshape(n, d).astype(float)
+    return jax.random.uniform(unrolled(key), (n * d,), jnp.float32).reshape(n, d).astype(float)
 
 
 def _normals(key: PRNGKeyArray, n: int, d: int) -> Array:
-    return jax.random.normal(key, (n * d,), jnp.float32).reshape(n, d).astype(float)
+    return jax.random.normal(unrolled(key), (n * d,), jnp.float32).reshape(n, d).astype(float)
 
 
 def _box_range(theta: np.ndarray, low: float, high: float) -> tuple[float, float]:
@@ -96,7 +101,9 @@ class Bump(Contexts):
 
     def sample(self, key: PRNGKeyArray, n: int) -> Array:
         signed = 2 * _uniforms(key, n, self.d) - 1
-        return jnp.sign(signed) * read_table(self._quantiles, jnp.sqrt(jnp.sqrt(1 - jnp.abs(signed))))
+        # XLA stores a quotient. With the sign kept apart, it would make every draw twice.
+        root = jnp.sqrt(jnp.sqrt(1 - jnp.abs(signed))) / jnp.where(signed < 0, -1, 1).astype(float)
+        return jnp.copysign(read_table(self._quantiles, jnp.abs(root)), root)
 
     def index_range(self, theta: np.ndarray) -> tuple[float, float]:
         return _box_range(theta, -_BUMP_EDGE, _BUMP_EDGE)
@@ -153,7 +160,7 @@ class Ball(Sphere):
     """Uniform in the ball of that radius."""
 
     def sample(self, key: PRNGKeyArray, n: int) -> Array:
-        direction, depth = jax.random.split(key)
+        direction, depth = jax.random.split(unrolled(key))
         return super().sample(direction, n) * _uniforms(depth, n, 1) ** (1 / self.d)
 
 
@@ -172,7 +179,11 @@ class Empirical(Contexts):
         return self.rows.shape[1]
 
     def sample(self, key: PRNGKeyArray, n: int) -> Array:
-        return take(self.rows, jax.random.randint(key, (n,), 0, len(self.rows), jnp.int32))
+        return take(self.rows, jax.random.randint(unrolled(key), (n,), 0, len(self.rows), jnp.int32))
+
+    def census(self, horizon: Array) -> tuple[Array, Any] | None:
+        is_plain = type(self).sample is Empirical.sample and type(self).at_rounds is Contexts.at_rounds
+        return (self.rows, len(self.rows)) if is_plain else None
 
     def index_range(self, theta: np.ndarray) -> tuple[float, float]:
         index = np.asarray(self.rows) @ theta
@@ -193,6 +204,9 @@ class Sequence(Empirical):
 
     def at_rounds(self, key: PRNGKeyArray, rounds: Array) -> Array:
         return take(self.rows, rounds % len(self.rows))
+
+    def census(self, horizon: Array) -> tuple[Array, Any] | None:
+        return (self.rows, horizon) if type(self).at_rounds is Sequence.at_rounds else None
 
     def check_horizon(self, horizon: int) -> None:
         if horizon > len(self.rows) and not self.cycle:

@@ -1,22 +1,41 @@
 """The clairvoyant of eq. (1), and the two that serve any market."""
 
 import abc
-from typing import Protocol
+from typing import Any, NoReturn, Protocol, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxprice.core.maximise import best_prices
+from jaxprice.core.errors import InputError
+from jaxprice.core.maximise import search_finely_enough, search_in_pages
 from jaxprice.core.numerics import select
 from jaxprice.core.terms import Terms
 
+CERTAIN = 1 + 1e-5  # the highest probability, with its rounding
 _UNROLLED = 8  # prices of a menu
 
 
 class HasDemand(Protocol):
     def demand_at(self, contexts: Array, prices: Array, rounds: Array) -> Array: ...
+
+
+def chance_of_sale(market: HasDemand, contexts: Array, prices: Array, rounds: Array) -> Float[Array, " n"]:
+    """The market's demand, with NaN where it is no probability. That stops the run."""
+    demand = market.demand_at(contexts, prices, rounds)
+    return jnp.where(demand > CERTAIN, jnp.nan, demand)
+
+
+def spelled(context: Any) -> str:
+    return f"[{', '.join(f'{value:.7g}' for value in context)}]"
+
+
+def refuse_demand(context: Any, price: Any, demand: Any, when: str = "") -> NoReturn:
+    raise InputError(
+        f"demand must be the probability of a sale, from 0 to 1, but is {demand:.5g} for the context "
+        f"{spelled(context)} at the price {price:.7g}{when}"
+    )
 
 
 class Oracle(eqx.Module):
@@ -27,6 +46,11 @@ class Oracle(eqx.Module):
         self, contexts: Float[Array, "n d"], rounds: Int[Array, " n"]
     ) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
         """The allowed price with the highest expected revenue net of cost, and that revenue."""
+
+    @property
+    def error(self) -> Any:
+        """The standard error of a round's best revenue, where that is estimated from a sample."""
+        return 0.0
 
     def post(self, contexts: Array, rounds: Array, uniforms: Float[Array, " n"]) -> Float[Array, " n"]:
         """The prices that it posts, which may be random."""
@@ -44,12 +68,26 @@ class MarketOracle(Oracle):
 
 
 class SearchOracle(MarketOracle):
-    """A search for every customer, at about 450 calls of the demand."""
+    """A search for every customer, at about 500 calls of the demand for each of its `pages`."""
+
+    pages: Int[Array, ""]
+
+    @classmethod
+    def of(cls, market: HasDemand, terms: Terms, contexts: Float[Array, "n d"]) -> Self:
+        """With the pages that these typical customers need, and as many again if one was too few."""
+        rounds = jnp.arange(len(contexts), dtype=jnp.int32)
+        revenue = cls(market, terms, jnp.int32(1))._revenue(contexts, rounds)
+        _, pages = search_finely_enough(
+            lambda prices, _: revenue(prices), terms.lowest, terms.highest, len(contexts), slice(None)
+        )
+        return cls(market, terms, jnp.where(pages > 1, 2 * pages, 1))
+
+    def _revenue(self, contexts: Array, rounds: Array) -> Any:
+        return jax.vmap(lambda prices: self.scored(contexts, prices, rounds)[1])
 
     def best(self, contexts: Array, rounds: Array) -> tuple[Array, Array]:
-        revenue = jax.vmap(lambda prices: self.scored(contexts, prices, rounds)[1])
-        prices = best_prices(revenue, self.terms.highest, len(contexts), p_min=self.terms.lowest)
-        return self.scored(contexts, prices, rounds)
+        revenue = self._revenue(contexts, rounds)
+        return search_in_pages(revenue, self.terms.lowest, self.terms.highest, len(contexts), self.pages)
 
 
 class MenuOracle(MarketOracle):

@@ -21,8 +21,8 @@ class DemandMarket(FixedMarket):
     """A market with your own `function(c, p)`: the chance that one customer, c (d,), buys at price p.
 
     It need not follow the linear model. If it requires a third argument, that is the round, an integer
-    counted from 0. Without a menu the clairvoyant searches the prices for every customer, which costs about
-    450 calls of the function a round.
+    counted from 0. A chance below 0 counts as 0, and one above 1 is refused. Without a menu the clairvoyant
+    searches the prices for every customer: about 500 calls of the function a round, more if peaks are narrow.
     """
 
     function: Callable[..., Any]
@@ -47,6 +47,10 @@ class DemandMarket(FixedMarket):
     def _takes_round(self) -> bool:
         return _required_arguments(self.function) == 3
 
+    @property
+    def is_steady(self) -> bool:
+        return type(self).demand_at is DemandMarket.demand_at and not self._takes_round
+
     def _chance(self, context: Array, price: Array, number: Array) -> Array:
         return jnp.asarray(self.function(context, price, *[number] * self._takes_round))
 
@@ -55,7 +59,7 @@ class DemandMarket(FixedMarket):
         prices, rounds = (
             jnp.broadcast_to(x, contexts.shape[:1]) for x in (jnp.asarray(prices, float), rounds)
         )
-        return jnp.clip(jax.vmap(self._chance)(contexts, prices, rounds).astype(float), 0, 1)
+        return jnp.maximum(jax.vmap(self._chance)(contexts, prices, rounds).astype(float), 0)
 
     def demand(self, contexts: Any, prices: Any) -> Array:
         return self._chances(contexts, prices, jnp.int32(0))

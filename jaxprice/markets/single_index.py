@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprice.core.errors import InputError
-from jaxprice.core.maximise import best_prices
+from jaxprice.core.maximise import search_finely_enough
 from jaxprice.core.numerics import argmax, clamp, dot_rows, select, take
 from jaxprice.core.terms import Terms
 from jaxprice.markets.base import FixedMarket
 from jaxprice.markets.oracles import Oracle
 
 _NODES = 2047
+_CHECKED = slice(544, 1536, 64)  # 16 nodes, within three standard deviations
 _OUTLYING = 16  # interquartile ranges; one customer further out would spread the nodes too thin for the rest
 _FEW_FEATURES = 8  # up to here, a written-out product is the faster
 _SHORT_MENU = 4  # up to here, trying every price costs no more than reading the table
@@ -87,18 +87,21 @@ class IndexOracle(Oracle):
 
     @classmethod
     def of(cls, market: IndexMarket, terms: Terms, typical: Float[Array, " n"]) -> Self:
-        def revenue(prices: Array) -> Array:
-            return (prices - terms.cost) * market.chance(prices, nodes[None])
+        def revenue(prices: Array, columns: slice = slice(None)) -> Array:
+            return (prices - terms.cost) * market.chance(prices, nodes[None, columns])
 
-        least_scale = jnp.asarray(market.p_max if market._shifts_prices else 1.0) / 8
-        low, high = jnp.sort(typical)[np.array([len(typical) // 4, -len(typical) // 4])]
+        ordered = jnp.sort(typical)
+        low, high = ordered[len(typical) // 4], ordered[-len(typical) // 4]
+        least_scale = jnp.asarray(1 / 8)
+        if market._shifts_prices:  # a loose p_max says nothing of the size of a valuation
+            least_scale = clamp(jnp.abs(low) + jnp.abs(high), market.p_max / 2**16, market.p_max / 8)
         reach = _OUTLYING * jnp.maximum(high - low, least_scale)
         typical = clamp(typical, low - reach, high + reach)
         centre, scale = typical.mean(), jnp.maximum(3 * typical.std(), least_scale)
-        squashed = jnp.linspace(-1, 1, _NODES + 2)[1:-1]
+        squashed = jnp.arange(1, _NODES + 1, dtype=float) * (2 / (_NODES + 1)) - 1
         nodes = centre + scale * squashed / (1 - jnp.abs(squashed))
         if terms.menu is None:
-            prices = best_prices(revenue, terms.highest, _NODES, p_min=terms.lowest)
+            prices = search_finely_enough(revenue, terms.lowest, terms.highest, _NODES, _CHECKED)[0]
         else:
             prices = take(terms.menu, argmax(revenue(terms.menu[:, None]).T))
         return cls(market, terms, centre, scale, nodes, prices)

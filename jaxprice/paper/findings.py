@@ -34,8 +34,9 @@ def rounded_regret(parts: list[Results]) -> Finding:
             row |= {"seeds": len(costs)} | {k: float(v) for k, v in estimate(costs)._asdict().items()}
             rows.append(row | share_of_benchmark(row["mean"], results, cell))
     # The counts of a regret table belong to whole runs, and stand in the table of total regret.
-    plain = {"informed": False, "failed": 0, "missing": 0, "clipped": 0, "median": np.nan, "p95": np.nan}
-    table = tables.regret_table([row | plain | {"cpu_seconds": 0} for row in rows], quantiles=False)
+    plain: Row = dict.fromkeys(("informed", "failed", "uncharged", "missing", "clipped", "cpu_seconds"), 0)
+    plain |= {"median": np.nan, "p95": np.nan}
+    table = tables.regret_table([row | plain for row in rows], quantiles=False)
     return Finding("rounded", rows, table._replace(title="Regret of the rounded rounds alone"))
 
 

@@ -99,9 +99,10 @@ class Policy(Component):
     The state is any pytree of arrays whose shapes and dtypes never change. In a block, the rows where
     `valid` is true come first; the others are padding that must not change the state.
 
-    To compile once for many horizons, define the host method `from_horizon(problem)`. It returns a pytree of
-    all the numbers and NumPy arrays that follow from the horizon, which the traced methods then read as
-    `problem.derived(self)`. A subclass that adds methods must define it again, as they may read the horizon.
+    A policy that never reads `problem.horizon` compiles once for many horizons. So does one that defines the
+    host method `from_horizon(problem)`, which returns a pytree of all the numbers and NumPy arrays that
+    follow from the horizon. The traced methods read them as `problem.derived(self)`.
+    A subclass that adds methods must define it again, as they may read the horizon.
 
     Class attributes:
         differentiable: the fields that `tune` moves by default. Unless `gradient_estimator` is "paired",
@@ -141,9 +142,6 @@ class Policy(Component):
         """Raise InputError if the policy cannot start from these rows. It runs on the host."""
         if not self.uses_history:
             raise InputError(f"{type(self).__name__} cannot use a history; run it without one")
-
-    def _review_first_stage(self, contexts: np.ndarray) -> None:
-        """Warn of what will spoil the first refit. A `Seller` calls it on the host."""
 
     def plan(self, problem: Problem) -> Plan:
         """The schedule. It runs on the host, so it may use `d`, `horizon` and static fields only."""

@@ -1,6 +1,5 @@
 """A study's figures, with a panel for each market: as pages of a report, or on the user's axes."""
 
-import itertools
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxprice.core.errors import InputError
+from jaxprice.core.files import Write, write_atomically
 from jaxprice.report import panel, style
 from jaxprice.report.lines import KINDS, Line, by_market
 from jaxprice.study import Results
 
-__all__ = ["KINDS", "pages", "plot_horizons", "plot_regret", "save", "save_pages"]
+__all__ = ["KINDS", "pages", "plot_horizons", "plot_regret", "save_pages"]
 
 _PANELS_A_PAGE = 9
 _LINES_A_PANEL = 28
@@ -133,23 +133,18 @@ def _draw(axes: Axes, results: Results, name: str, market: str, lines: list[Line
     return looks
 
 
-def save(
-    results: Results,
+def save_pages(
+    figures: Iterable[Figure],
     folder: Path,
     name: str,
     formats: Sequence[str] = ("png", "pdf"),
-    most: int | None = None,
-) -> list[Path]:
-    """Write at `most` that many pages of the figure `name`."""
-    return save_pages(itertools.islice(pages(results, name), most), folder, name, formats)
-
-
-def save_pages(
-    figures: Iterable[Figure], folder: Path, name: str, formats: Sequence[str] = ("png", "pdf")
+    write: Write = write_atomically,
 ) -> list[Path]:
     """Into `folder`, as `name`, `name`-2 and so on."""
     return [
         path
         for page, figure in enumerate(figures, 1)
-        for path in style.save_figure(figure, folder / (name if page == 1 else f"{name}-{page}"), formats)
+        for path in style.save_figure(
+            figure, folder / (name if page == 1 else f"{name}-{page}"), formats, write
+        )
     ]

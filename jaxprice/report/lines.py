@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxprice.core.statistics import Estimate, estimate
+from jaxprice.core.statistics import Estimate
 from jaxprice.report.statistics import fit_exponent
 from jaxprice.report.summaries import group
 from jaxprice.report.tables import marked
@@ -44,7 +44,7 @@ def _coverage(results: Results, cells: list[Cell]) -> Series:
 def _over_horizons(results: Results, cells: list[Cell]) -> Series:
     if len(cells) < 2:
         return None
-    estimates = [estimate(final[np.isfinite(final)]) for final in map(results.final, cells)]
+    estimates = list(map(results.summary, cells))
     return np.array([cell.horizon for cell in cells]), Estimate(*np.array(estimates).T)
 
 

@@ -4,6 +4,7 @@ import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from jaxprice.core.errors import InputError
 from jaxprice.core.statistics import Estimate, estimate
@@ -53,8 +54,16 @@ def fit_exponent(horizons: Any, regret: Any, *, resamples: int = 2000, seed: int
         slope(regret[generator.integers(count, size=(min(batch, resamples - done), count))])
         for done in range(0, resamples, batch)
     ]
-    low, high = np.quantile(np.concatenate(slopes), [0.025, 0.975])
-    return Exponent(float(slope(regret)), float(low), float(high), count)
+    resampled, fitted = np.concatenate(slopes), float(slope(regret))
+    if not np.isfinite(resampled).all() or not np.isfinite(fitted):
+        return Exponent(fitted, np.nan, np.nan, count)
+    # Efron's (1987) BCa, whose acceleration comes from each row's influence on the slope.
+    influence = (regret / regret.mean(axis=0) - 1) @ centred
+    acceleration = (influence**3).sum() / (6 * (influence**2).sum() ** 1.5 + 1e-300)
+    bias = ndtri(((resampled < fitted).sum() + (resampled <= fitted).sum() + 1) / (2 * resamples + 2))
+    shifted = bias + ndtri([0.025, 0.975])
+    low, high = np.quantile(resampled, ndtr(bias + shifted / (1 - acceleration * shifted)))
+    return Exponent(fitted, float(low), float(high), count)
 
 
 def _checked_horizons(given: Any) -> np.ndarray:

@@ -19,7 +19,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 from jaxprice.core.errors import InputError
-from jaxprice.core.files import write_atomically
+from jaxprice.core.files import Write, write_atomically
 from jaxprice.report.fonts import as_typed
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -180,7 +180,10 @@ def _legend(owner: Figure | Axes, handles: Mapping[str, Any], **options: Any) ->
 
 
 def save_figure(
-    figure: Figure, stem: str | os.PathLike[str], formats: Sequence[str] = ("png", "pdf")
+    figure: Figure,
+    stem: str | os.PathLike[str],
+    formats: Sequence[str] = ("png", "pdf"),
+    write: Write = write_atomically,
 ) -> list[Path]:
     """Write `stem`.png and `stem`.pdf, making their folder if need be. The figure keeps their layout."""
     paths = [Path(f"{os.fspath(stem)}.{suffix}") for suffix in formats]
@@ -194,7 +197,7 @@ def save_figure(
             else:
                 figure.savefig(content, format=suffix)
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, content.getvalue())
+            write(path, content.getvalue())
     return paths
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from jaxprice.core.errors import require_known
-from jaxprice.core.statistics import estimate
 from jaxprice.report.statistics import fit_exponent, paired_difference
 from jaxprice.study import Results
 from jaxprice.study.cells import Cell
@@ -26,9 +25,10 @@ def group(cells: Iterable[Cell], *keys: str) -> dict[tuple[Any, ...], list[Cell]
 def summarise(results: Results) -> list[Row]:
     """For each cell, final regret's mean, 95% interval, median and 95th percentile.
 
-    Of the `seeds` stored replications, the `failed` ones went non-finite and are left out; `missing`
-    ones are still to compute. `clipped` counts prices and `cpu_seconds` leaves out compiling. `share` is the
-    mean as a share of what the `benchmark` earns.
+    Of the `seeds` stored replications, the `failed` ones went non-finite and earn nothing from then on. The
+    `uncharged` ones among them were stored without a regret, and are left out. `missing` ones are still to
+    compute. `clipped` counts prices and `cpu_seconds` leaves out compiling. `share` is the mean as a share of
+    what the `benchmark` earns.
     """
     rows, missing = [], results.missing
     for cell in itertools.chain.from_iterable(_by_market_then_horizon(results)):
@@ -42,9 +42,10 @@ def summarise(results: Results) -> list[Row]:
             "horizon": cell.horizon,
             "seeds": len(stored),
         }
-        row |= {name: float(value) for name, value in estimate(finite)._asdict().items()}
+        row |= {name: float(value) for name, value in results.summary(cell)._asdict().items()}
         row |= {"median": float(median), "p95": float(tail), "informed": cell.informed}
-        row |= {"failed": len(stored) - len(finite), "missing": missing.get(cell, 0)}
+        row |= {"failed": int(scalars["failed"].sum()), "uncharged": len(stored) - len(finite)}
+        row |= {"missing": missing.get(cell, 0)}
         row |= {"clipped": int(scalars["clipped"].sum()), "cpu_seconds": float(scalars["cpu_seconds"].sum())}
         rows.append(row | share_of_benchmark(row["mean"], results, cell))
     return rows

@@ -7,11 +7,14 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxprice.core.files import write_atomically
+from jaxprice.core.files import Write, write_atomically
 from jaxprice.report.summaries import Row
 from jaxprice.study.cells import PLAIN_BENCHMARK
 
 _INFORMED = "(informed): told some of the market's truth."
+_UNCHARGED = (
+    "Some of these were stored without a regret, and are left out: run the study again to charge them."
+)
 _SHARE = "share: of the clairvoyant's revenue."
 _SHARE_UNDER_TERMS = "share: of the benchmark that regret is measured against."
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -90,7 +93,10 @@ def percentage(share: float) -> str:
 
 def regret_table(rows: list[Row], *, quantiles: bool = True) -> Table:
     counts = {
-        "failed": ("non-finite", "non-finite: replications that are left out of their row's figures."),
+        "failed": (
+            "non-finite",
+            "non-finite: replications that asked for such a price, and earn nothing from then on.",
+        ),
         "missing": ("missing", "missing: replications that have not been computed."),
         "clipped": (
             "clipped",
@@ -113,6 +119,7 @@ def regret_table(rows: list[Row], *, quantiles: bool = True) -> Table:
         line += [mean, _interval(low, high), *[median, tail, seconds] * quantiles]
         body.append(line + [f"{row[key]:,}" for key in shown])
     notes = _notes(rows) + [note for _, note in shown.values()]
+    notes += [_UNCHARGED] * any(row["uncharged"] for row in rows)
     return _with_shares(Table("Regret", header, body, 2, notes), rows, 6)
 
 
@@ -183,9 +190,9 @@ def comma_separated(rows: list[Row]) -> str:
     return text.getvalue()
 
 
-def save(stem: Path, rows: list[Row], table: Table) -> list[Path]:
+def save(stem: Path, rows: list[Row], table: Table, write: Write = write_atomically) -> list[Path]:
     """Write `stem`.md, .tex and .csv."""
     texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(rows)}
     for suffix, text in texts.items():
-        write_atomically(stem.with_suffix(suffix), text.encode())
+        write(stem.with_suffix(suffix), text.encode())
     return [stem.with_suffix(suffix) for suffix in texts]

@@ -1,18 +1,45 @@
 """The checks on what a seller is given."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from jaxprice.core.errors import InputError
+from jaxprice.core.frames import by_name
 
 
-def feature_names(names: Any, d: int) -> tuple[str, ...]:
-    listed = () if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
-    if len(listed) != d or not all(isinstance(name, str) for name in listed) or len(set(listed)) != d:
-        raise InputError(f"features, or else the first DataFrame's columns, must be {d} different names")
-    return listed
+class Columns(NamedTuple):
+    """The features' names, and how a log's columns become them, if they are a fit's."""
+
+    names: tuple[str, ...]
+    coding: Any = None
+
+    @classmethod
+    def of(cls, given: Any, d: int) -> Self:
+        names = getattr(given, "features", given)
+        listed = () if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
+        if len(listed) != d or not all(isinstance(name, str) for name in listed) or len(set(listed)) != d:
+            raise InputError(
+                f"features, or else the first DataFrame's columns, must be {d} different names; for a fitted "
+                "market's customers, pass features=market.features"
+            )
+        return cls(listed, getattr(names, "coding", None))
+
+    def pick(self, customers: Any) -> Any:
+        if not self.coding:
+            return by_name(customers, self.names)
+        from jaxprice.logs.read import coding  # pandas is slow to import
+
+        if not coding.has_names(self.coding, customers):
+            return customers
+        rows = coding.code(self.coding, customers)
+        return rows if any(np.ndim(cells) for _, cells in customers.items()) else rows[0]
+
+    def table(self, contexts: np.ndarray) -> dict[str, Any]:
+        from jaxprice.logs.read import coding
+
+        return coding.as_columns(self.coding or tuple(map(coding.Feature, self.names)), contexts)
 
 
 def contexts(values: Any, d: int, dtype: Any) -> np.ndarray:
@@ -21,6 +48,18 @@ def contexts(values: Any, d: int, dtype: Any) -> np.ndarray:
     if given.ndim not in (1, 2) or given.shape[-1] != d or given.shape[:-1] == (0,):
         raise InputError(
             f"contexts must have shape ({d},) for one customer or (n, {d}) for n >= 1, got {given.shape}"
+        )
+    return given
+
+
+def charged(values: Any, quoted: np.ndarray, p_max: float) -> np.ndarray:
+    """The prices (n,) that customers really saw: those `quoted`, unless `values` says otherwise."""
+    given = quoted if values is None else np.atleast_1d(_numbers("prices", values, np.float64))
+    if given.shape != quoted.shape:
+        raise InputError(f"prices must have shape {quoted.shape}, one for each sale; got {given.shape}")
+    if (outside := (given < 0) | (given > p_max)).any():
+        raise InputError(
+            f"prices must lie from 0 to p_max, {p_max:g}, but row {outside.argmax()} is {given[outside][0]:g}"
         )
     return given
 
@@ -51,6 +90,7 @@ def offer_ids(values: Any) -> list[int]:
 
 
 def _numbers(name: str, values: Any, dtype: Any) -> np.ndarray:
+    """In float64, once they are known to fit the `dtype` that the policy computes in."""
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO" or np.ma.is_masked(values):
@@ -62,4 +102,4 @@ def _numbers(name: str, values: Any, dtype: Any) -> np.ndarray:
     if not np.isfinite(converted).all():
         place = np.argwhere(~np.isfinite(np.atleast_1d(converted)))[0].tolist()
         raise InputError(f"{name}{place} is NaN, infinite or too large for {dtype}")
-    return converted
+    return given.astype(np.float64)

@@ -1,14 +1,17 @@
 """A seller's file: NumPy arrays and a JSON header in one .npz archive, read without pickle.
 
-The history is the record and the state is a cache of it. A release may change what a policy keeps in its
-state, so the stored state is used only by the release that wrote it; any other replays the history.
+The history is the record and the state is a cache of it. A release or an edit may change what a policy keeps
+in its state, so the stored state is used only by the code that wrote it; any other replays the history.
 """
 
+import contextlib
+import hashlib
 import io
 import json
 import os
-import zipfile
 import zlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -16,15 +19,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxprice import __version__
 from jaxprice.core.errors import InputError
-from jaxprice.core.files import require_version, write_atomically
+from jaxprice.core.files import read_arrays, require_version, write_atomically
 from jaxprice.core.terms import NO_TERMS
 from jaxprice.engine.host_driver import History, HostDriver, State
 
 _FORMAT = "jaxprice seller"
-_VERSION = 3  # 2 added terms of trade, features' names and earlier rows; 3, customers' numbers and offers
+# 2 added terms of trade, features' names and earlier rows; 3, customers' numbers and offers;
+# 4, the code, the coding, and rows in float64 at either precision.
+_VERSION = 4
 _STATE, _EARLIER = "state_", "earlier_"
+
+Versions = dict[Path, bytes]  # the digest of each file, as one holder last loaded or saved it
 
 
 class Saved(NamedTuple):
@@ -44,6 +50,8 @@ class Saved(NamedTuple):
     earlier: History | None
     customers: np.ndarray
     open_offers: dict[int, tuple[np.ndarray, Any]]
+    dtype: str
+    coding: Any
 
 
 def _is_key(leaf: Array) -> bool:
@@ -54,7 +62,7 @@ def layout(driver: HostDriver) -> dict[str, Any]:
     """All that must be unchanged for a stored state to mean what it meant."""
     leaves = zip(driver.names, driver.initial, strict=True)
     return {
-        "release": __version__,
+        **driver.identity,
         "stages": zlib.crc32(driver.schedule.bounds.astype("<i4").tobytes()),
         "leaves": [[name, str(leaf.dtype), list(leaf.shape)] for name, leaf in leaves],
     }
@@ -65,7 +73,7 @@ def to_host(state: State) -> list[np.ndarray]:
 
 
 def stored_state(saved: Saved, driver: HostDriver) -> State | None:
-    """The saved state, or None if it does not fit this release's policy."""
+    """The saved state, or None if it does not fit the policy as it is now."""
     if saved.layout != layout(driver):
         return None
     return [
@@ -76,57 +84,86 @@ def stored_state(saved: Saved, driver: HostDriver) -> State | None:
     ]
 
 
-def write(path: str | os.PathLike[str], saved: Saved) -> None:
+def write(path: str | os.PathLike[str], saved: Saved, versions: Versions) -> None:
     header = {"format": _FORMAT, "version": _VERSION} | {
-        name: getattr(saved, name) for name in ("policy", "arguments", "rounds", "layout")
+        name: getattr(saved, name) for name in ("policy", "arguments", "rounds", "layout", "dtype", "coding")
     }
     header["warm"] = saved.earlier is not None
     arrays: dict[str, Any] = {f"{_STATE}{index}": leaf for index, leaf in enumerate(saved.state)}
     arrays |= saved.history._asdict() | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     if saved.earlier:
         arrays |= {_EARLIER + name: column for name, column in saved.earlier._asdict().items()}
-    offers, dtype = saved.open_offers, saved.history.prices.dtype
+    offers = saved.open_offers
     arrays |= {
         "customers": saved.customers,
         "open_ids": np.array(list(offers), np.int32),
-        "open_contexts": np.array([context for context, _ in offers.values()], dtype),
-        "open_prices": np.array([price for _, price in offers.values()], dtype),
+        "open_contexts": np.array([context for context, _ in offers.values()], float),
+        "open_prices": np.array([price for _, price in offers.values()], float),
     }
     content = io.BytesIO()
     np.savez(content, **arrays)
-    write_atomically(path, content.getvalue())
+    with _alone_in((target := Path(path).resolve()).parent):
+        if target in versions and target.exists() and _digest(target.read_bytes()) != versions[target]:
+            raise InputError(
+                f"another holder has saved {path} since this one read it, and those rounds would be lost; "
+                "load it again, or save under another name"
+            )
+        write_atomically(path, content.getvalue())
+        versions[target] = _digest(content.getvalue())
 
 
-def read(path: str | os.PathLike[str]) -> Saved:
-    with open(path, "rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                header = json.loads(archive["header"].tobytes())
-                if header["format"] != _FORMAT:
-                    raise ValueError
-                require_version(path, header.get("version"), _VERSION)
-                history = History(*(archive[name] for name in History._fields))
-                state = [archive[f"{_STATE}{index}"] for index in range(len(header["layout"]["leaves"]))]
-                earlier = (
-                    History(*(archive[_EARLIER + name] for name in History._fields))
-                    if header.get("warm")
-                    else None
-                )
-                customers, offers = _offers(archive, header["version"], len(history.prices))
-            terms = [name for name in (*NO_TERMS, "features") if name in header["arguments"]]
-            arguments = {
-                name: header["arguments"][name] for name in ("d", "p_max", "horizon", "seed", *terms)
-            }
-            rows = len(history.prices)
-            shapes = [(rows, arguments["d"]), (rows,), (rows,)]
-            if [column.shape for column in history] != shapes or not 0 <= header["rounds"] <= rows:
-                raise ValueError
-            played = header["policy"], arguments, header["rounds"], history, header["layout"], state
-            return Saved(*played, earlier, customers, offers)
-        except InputError:
-            raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
-            raise InputError(f"{path} is not a saved Seller, or is damaged") from None
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+@contextlib.contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """A lock on the folder, since the file itself is replaced. Some systems have none."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def read(path: str | os.PathLike[str], versions: Versions) -> Saved:
+    versions[Path(path).resolve()] = _digest(Path(path).read_bytes())  # first, so a save meanwhile is noticed
+    complaint = f"{path} is not a saved Seller, or is damaged"
+    archive = read_arrays(path, complaint)
+    try:
+        header = json.loads(archive["header"].tobytes())
+        if header["format"] != _FORMAT:
+            raise ValueError
+        require_version(path, header.get("version"), _VERSION)
+        history, layout = History(*(archive[name] for name in History._fields)), header["layout"]
+        if header["version"] == 3 and layout.pop("release") == "0.2.0":  # it knew no code of the user's
+            is_revised = header["policy"]["class"] == "policy.SplineThompson"
+            layout |= {"code": {}, "revisions": {"SplineThompson": 2} if is_revised else {}}
+        state = [archive[f"{_STATE}{index}"] for index in range(len(layout["leaves"]))]
+        earlier = (
+            History(*(archive[_EARLIER + name] for name in History._fields)) if header.get("warm") else None
+        )
+        customers, offers = _offers(archive, header["version"], len(history.prices))
+        terms = [name for name in (*NO_TERMS, "features") if name in header["arguments"]]
+        arguments = {name: header["arguments"][name] for name in ("d", "p_max", "horizon", "seed", *terms)}
+        rows = len(history.prices)
+        shapes = [(rows, arguments["d"]), (rows,), (rows,)]
+        if [column.shape for column in history] != shapes or not 0 <= header["rounds"] <= rows:
+            raise ValueError
+        dtype, coding = header.get("dtype", history.prices.dtype.name), header.get("coding")
+        if coding:
+            from jaxprice.logs.read.coding import Feature  # pandas is slow to import
+
+            coding = tuple(Feature(column, levels and tuple(levels)) for column, levels in coding)
+        history = History(*(column.astype(np.float64) for column in history))
+        played = header["policy"], arguments, header["rounds"], history, layout, state
+        return Saved(*played, earlier, customers, offers, dtype, coding)
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(complaint) from None
 
 
 def _offers(archive: Any, version: int, rows: int) -> tuple[np.ndarray, dict[int, tuple[np.ndarray, Any]]]:

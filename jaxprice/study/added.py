@@ -71,17 +71,21 @@ def add(
     store.write_added(cell, place | facts)
 
 
-def chunk_of(regret: Any, times: Any, cell: Cell, usual_times: np.ndarray | None) -> Chunk:
-    """Checked regrets at the horizon of `cell`. A whole curve is kept at the study's `usual_times`."""
+def chunk_of(regret: Any, times: Any, cell: Cell, best: tuple[np.ndarray, np.ndarray] | None) -> Chunk:
+    """Checked regrets at the horizon of `cell`.
+
+    `best` is the study's times, at which a whole curve is kept, and what its benchmark has earned by them.
+    """
     try:
         values = np.asarray(regret, np.float64)
     except (TypeError, ValueError):
         raise InputError("regret must be an array of numbers, with a row for each replication") from None
-    horizon, shape = cell.horizon, values.shape
+    horizon, shape, failed = cell.horizon, values.shape, None
     if values.ndim == 1 and times is None:
         values, times = values[:, None], [horizon]
     elif values.ndim == 2 and times is None and shape[1] == horizon:
-        times = np.unique(np.geomspace(1, horizon, _POINTS).round()) if usual_times is None else usual_times
+        times = np.unique(np.geomspace(1, horizon, _POINTS).round()) if best is None else best[0]
+        values, failed = _charged(values, np.arange(1, horizon + 1), best)
         values = values[:, times.astype(int) - 1]
     if values.ndim != 2 or times is None or np.shape(times) != values.shape[1:] or not values.size:
         raise InputError(
@@ -94,14 +98,29 @@ def chunk_of(regret: Any, times: Any, cell: Cell, usual_times: np.ndarray | None
     is_whole = rounds.dtype.kind in "iuf" and (rounds == rounds.round()).all()
     if not (is_whole and (np.diff(rounds.astype(float), prepend=0) > 0).all() and rounds[-1] == horizon):
         raise InputError(f"times must be increasing round counts that end at the horizon, {horizon:,}")
+    if failed is None:
+        values, failed = _charged(values, rounds, best)
     rows, count, unknown = ("replication",), len(values), np.full_like(values, np.nan)
     columns = {
         "replication": Variable(rows, np.arange(count, dtype=np.int32)),
         "time": Variable(("time",), rounds.astype(np.int32)),
-        "final": Variable(rows, np.where(np.isfinite(values).all(axis=1), values[:, -1], np.nan)),
+        "final": Variable(rows, values[:, -1]),
+        "failed": Variable(rows, failed.astype(np.int8)),
         "regret": Variable((*rows, "time"), values),
         "revenue": Variable((*rows, "time"), unknown),
         "cpu_seconds": Variable(rows, unknown[:, 0]),
         "clipped": Variable(rows, np.zeros(count, np.int32)),
     }
     return Chunk(columns, {"versions": {}, "device": "elsewhere"})
+
+
+def _charged(values: np.ndarray, rounds: np.ndarray, best: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Cumulative regrets in which a run loses all after its last finite one, and which runs failed."""
+    lost = np.logical_or.accumulate(~np.isfinite(values), axis=1)
+    if not lost.any():
+        return values, lost[:, -1]
+    if best is None:
+        raise InputError("a failed replication is charged what the benchmark earns, so run the study first")
+    earned = np.diff(np.interp(rounds, [0, *best[0]], [0, *best[1]]), prepend=0)
+    steps = np.diff(np.where(lost, 0, values), axis=1, prepend=0)
+    return np.where(lost, np.where(lost, earned[None], steps).cumsum(axis=1), values), lost[:, -1]

@@ -49,6 +49,7 @@ class Task:
     """A cell with the objects that compute it, the `identity` that fixes its results, and its market's d.
 
     toolchain: what made the digests of the user's code; empty if the cell has none.
+    is_opaque: it runs plain Python, whose results no digest fixes.
     """
 
     cell: Cell
@@ -57,3 +58,4 @@ class Task:
     identity: dict[str, Any]
     d: int
     toolchain: str
+    is_opaque: bool

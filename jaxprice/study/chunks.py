@@ -15,10 +15,10 @@ from jaxprice.core.files import require_version, write_atomically
 if TYPE_CHECKING:
     from jaxprice.engine.simulation import Rows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 charges a failed run, and marks it in `failed`; before, its regret was NaN
 PATTERN = "[0-9]*-*.nc"
 _ROWS = "replication"
-_TAKEN = {"time", "stage", "point", "market", "policy", "horizon", "finished", "failed", "informed"}
+_TAKEN = {"time", "stage", "point", "market", "policy", "horizon", "finished", "benchmark_error", "informed"}
 
 
 class Variable(NamedTuple):
@@ -35,6 +35,11 @@ class Chunk(NamedTuple):
     @property
     def replications(self) -> np.ndarray:
         return self.columns[_ROWS].values
+
+    @property
+    def is_charged(self) -> np.ndarray:
+        """Which rows have a regret."""
+        return np.isfinite(self.columns["final"].values)
 
     def keep(self, rows: np.ndarray) -> "Chunk":
         columns = {
@@ -53,7 +58,10 @@ def from_rows(rows: "Rows", cpu_seconds: float, about: dict[str, Any]) -> Chunk:
         "regret": Variable((_ROWS, "time"), rows.regret),
         "revenue": Variable((_ROWS, "time"), rows.revenue),
         "cpu_seconds": Variable((_ROWS,), np.full(count, cpu_seconds / count)),
+        "failed": Variable((_ROWS,), _storable(rows.failed)),
     }
+    if "stock_left" in rows.diagnostics:
+        columns["benchmark_error"] = Variable((_ROWS,), rows.benchmark_error)
     stages = rows.diagnostics["stage_end"].shape[1] if "stage_end" in rows.diagnostics else None
     for given, values in sorted(rows.diagnostics.items()):
         name = re.sub(r"\W", "_", given, flags=re.ASCII)
@@ -102,4 +110,5 @@ def read(path: Path) -> Chunk | None:
             name: Variable(variable.dimensions, variable.data.astype(variable.data.dtype.newbyteorder("=")))
             for name, variable in file.variables.items()
         }
+        columns.setdefault("failed", Variable((_ROWS,), _storable(~np.isfinite(columns["final"].values))))
         return Chunk(columns, json.loads(file.jaxprice))

@@ -12,23 +12,24 @@ import numpy as np
 from jaxprice import markets as named_markets
 from jaxprice.core import checks
 from jaxprice.core.digests import digest
-from jaxprice.core.editions import one_edition
 from jaxprice.core.errors import InputError, about, require_known
+from jaxprice.engine.behaviour import identify
 from jaxprice.engine.loop import REVISION
 from jaxprice.engine.randomness import MAX_INDEX, check_seed
 from jaxprice.engine.replication import warm_started
 from jaxprice.engine.schedule import check_horizon, features_of
 from jaxprice.engine.simulation import default_times
 from jaxprice.execution.devices import require_back_end
+from jaxprice.identity.editions import one_edition
+from jaxprice.identity.fingerprint import toolchain
 from jaxprice.markets.base import BaseMarket, FixedMarket
-from jaxprice.study import execution, file, fingerprint, grid, matching, preparing, specs
+from jaxprice.study import execution, file, grid, matching, preparing, specs
 from jaxprice.study.cells import Cell, Task
 from jaxprice.study.execution import Watcher
 from jaxprice.study.history import read_history
 from jaxprice.study.results import Results
 from jaxprice.study.store import Store
 
-MOST_CELLS = 20_000
 _LARGEST_AUTOMATIC_DATASET = 32_000  # replications; beyond that, joining them would set the peak of memory
 
 
@@ -97,6 +98,7 @@ class Study:
         shard: tuple[int, int] | None = None,
         redo: bool = False,
         recompute: bool | str | Sequence[str] = False,
+        keep: bool = False,
         chunk: int | None = None,
         watcher: Watcher | None = None,
     ) -> Results:
@@ -106,25 +108,33 @@ class Study:
         redo: compute again the cells whose policy or market has changed, which is otherwise an error.
         recompute: compute again, changed or not, the cells of these policies' or markets' labels, of
             "POLICY on MARKET", or with True all. Their stored results are set aside.
+        keep: vouch that your code is unchanged, where an upgrade has changed its digest. Otherwise those
+            cells are computed again.
         chunk: the most replications in one call; by default it follows from the horizon and free memory.
         """
         watcher, store = watcher or Watcher(), Store(folder)
         with jax.enable_x64(self.float64), one_edition():
             tasks, works = preparing.prepare(
-                self.tasks, self.description, store, watcher, shard, chunk, redo, recompute
+                self.tasks,
+                self.description,
+                store,
+                watcher,
+                shard,
+                chunk,
+                preparing.Reuse(redo, recompute, keep),
             )
             execution.compute(store, self.description, works, watcher)
-        return self._results(folder, tasks)
+        return self._results(folder, tasks, watcher)
 
     def collect(self, folder: str | os.PathLike[str]) -> Results:
         """This study's results in `folder`. If they are complete and small, results.nc is written too."""
-        return self._results(folder, matching.locate(Store(folder), self.tasks).tasks)
+        return self._results(folder, matching.locate(Store(folder), self.tasks).tasks, Watcher())
 
-    def _results(self, folder: str | os.PathLike[str], tasks: list[Task]) -> Results:
+    def _results(self, folder: str | os.PathLike[str], tasks: list[Task], watcher: Watcher) -> Results:
         results = Results(folder, self.description, [task.cell for task in tasks])
         is_small = len(tasks) * self.seeds <= _LARGEST_AUTOMATIC_DATASET
         if is_small and not results.missing and results.fits_one_file:
-            results.save_dataset()
+            results.save_dataset(note=watcher.note)
         return results
 
     def _entries(self) -> tuple[list[grid.Entry], list[grid.Entry]]:
@@ -142,11 +152,12 @@ class Study:
 
         count = len(self.horizons) * sum(policy.size * reach(policy) for policy in policies)
         count = max(count, *(entry.size for entry in markets + policies))
-        if count > MOST_CELLS:
+        if count > grid.MOST_CELLS:
             axes = [(len(values), key) for entry in markets + policies for key, values in entry.axes.items()]
             size, key = max([*axes, (len(self.horizons), "horizon")])
             raise InputError(
-                f"the grid has {count:,} cells, over the limit of {MOST_CELLS:,}; {key} has {size:,} values"
+                f"the grid has {count:,} cells, over the limit of {grid.MOST_CELLS:,}; "
+                f"{key} has {size:,} values"
             )
 
     @property
@@ -187,7 +198,7 @@ class Study:
             given, usual_history = self._apart_from_history(place, self.history)
             market = specs.make_market(place.source, given, self.base)
         shared: dict[str, Any] = {"seed": self.seed, "dtype": self._dtype, "diagnostics": self.diagnostics}
-        shared |= {"engine": REVISION, "market": fingerprint.of_market(market, self._dtype)}
+        shared |= {"engine": REVISION}
         setting, logs = _benchmark_and_changes(market), {}
         for point in points:
             given, history = self._apart_from_history(point, usual_history)
@@ -197,26 +208,18 @@ class Study:
                     logs[id(history)] = read_history(history, market, self.base)
                 met = warm_started(policy, market, logs[id(history)])
             with about(f"policy {point.label} on {place.label}"):
-                own = fingerprint.of_policy(policy, met, self.horizons, self._dtype)
-            described = shared | (
-                {} if met is market else {"market": fingerprint.of_market(met, self._dtype)}
-            )
+                identities = [identify(policy, met, horizon, self._dtype) for horizon in self.horizons]
             options = {f"market.{key}": _as_option(value) for key, value in place.options.items()}
             options |= {f"policy.{key}": _as_option(value) for key, value in point.options.items()}
             informed = policy.informed or any(map(specs.reveals_truth, point.options.values()))
             exponent = None if policy.regret_exponent is None else float(policy.regret_exponent)
-            for horizon, of_policy in zip(self.horizons, own, strict=True):
-                whole: dict[str, Any] = described | {
-                    "policy": of_policy,
-                    "horizon": horizon,
-                    "times": digest(default_times(horizon).tolist()),
-                }
+            for horizon, own in zip(self.horizons, identities, strict=True):
+                whole = shared | {"market": own.market, "policy": own.policy, "horizon": horizon}
+                whole["times"] = digest(default_times(horizon).tolist())
                 facts = digest(whole), informed, exponent, options, *setting
                 cell = Cell(place.label, point.label, horizon, self.seeds, *facts)
-                has_code = of_policy["code"] or whole["market"]["code"]
-                yield Task(
-                    cell, policy, met, whole, features_of(market), fingerprint.toolchain() if has_code else ""
-                )
+                made_by = toolchain() if own.policy["code"] or own.market["code"] else ""
+                yield Task(cell, policy, met, whole, features_of(market), made_by, own.is_opaque)
 
     def _apart_from_history(self, point: grid.Point, usual: Any) -> tuple[dict[str, Any], Any]:
         options = dict(point.options)

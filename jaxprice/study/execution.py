@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import platform
 import shutil
+import warnings
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +13,11 @@ import jax
 import numpy as np
 
 import jaxprice
+from jaxprice.compiling import signature
 from jaxprice.core import checks
-from jaxprice.core.compiling import signature
 from jaxprice.core.cores import usable_cores
 from jaxprice.core.digests import digest
-from jaxprice.core.errors import InputError, about
+from jaxprice.core.errors import FitWarning, InputError, about
 from jaxprice.engine.python_simulation import AnySimulation, simulation_of
 from jaxprice.engine.randomness import MAX_INDEX
 from jaxprice.engine.simulation import Rows, sharing_a_program
@@ -56,10 +57,14 @@ class Shard(NamedTuple):
 
 
 class Watcher:
-    """Hears how a run goes. This one ignores it."""
+    """Hears how a run goes. This one passes on only warnings."""
 
     def note(self, message: str) -> None:
         pass
+
+    def warn(self, message: str) -> None:
+        """Of a doubt about the results, which no caller should miss."""
+        warnings.warn(message, FitWarning, stacklevel=5)
 
     def begin(self, rounds: int, stored: int) -> None:
         """The rounds to compute, and the replications that need no computing."""
@@ -106,6 +111,7 @@ def find_work(
     for batch in _batches([task for task in tasks if distinct[task.cell.id] is task]):
         last, horizons = batch[0][-1], [task.cell.horizon for task in batch[0]]
         options = {name: last.identity[name] for name in ("seed", "diagnostics")}
+        options["in_all"] = last.cell.seeds
         share = chunking.ceil_div(last.cell.seeds, shard.parts)
         with about(last.cell):
             policies = [row[0].policy for row in batch]
@@ -132,10 +138,12 @@ def _batches(tasks: Sequence[Task]) -> list[list[list[Task]]]:
     batches: dict[Hashable, list[list[Task]]] = {}
     together = not chunking.is_cpu(jax.local_devices()[0])
     for (market, number), by_horizon in pairs.items():
-        policy = next(iter(by_horizon.values())).policy
-        for horizons in sharing_a_program(policy, list(by_horizon)):
-            is_batched = together and not isinstance(policy, PythonPolicy)
-            key = market, signature(policy) if is_batched else number, *horizons
+        first = next(iter(by_horizon.values()))
+        with about(first.cell):
+            groups = sharing_a_program(first.policy, first.market, list(by_horizon))
+        for horizons in groups:
+            is_batched = together and not isinstance(first.policy, PythonPolicy)
+            key = market, signature(first.policy) if is_batched else number, *horizons
             batches.setdefault(key, []).append([by_horizon[horizon] for horizon in horizons])
     return list(batches.values())
 

@@ -1,18 +1,17 @@
 """What a study will cost, estimated without compiling or writing anything."""
 
-import itertools
 import math
 import os
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 
 from jaxprice.core.cores import usable_cores
-from jaxprice.core.editions import one_edition
-from jaxprice.study import execution, matching, preparing
+from jaxprice.identity.editions import one_edition
+from jaxprice.study import execution, matching
 from jaxprice.study.cells import Cell
 from jaxprice.study.definition import Study
+from jaxprice.study.preparing import Reuse
 from jaxprice.study.store import Store
 
 _NOMINAL_SECONDS = 1e-6  # a round. No table shows it: it keeps `seconds` a number for programs that read it
@@ -39,16 +38,15 @@ def forecast(
     folder: str | os.PathLike[str],
     shard: tuple[int, int] | None = None,
     chunk: int | None = None,
-    recompute: bool | str | Sequence[str] = False,
+    reuse: Reuse = Reuse(),  # noqa: B008
 ) -> list[Forecast]:
     """For each distinct cell, what `study.run` would take on this machine's cores."""
     store = Store(folder)
-    tasks = matching.locate(store, study.tasks, refuted=()).tasks
-    again = {task.cell.id for task in itertools.compress(tasks, preparing.chosen(tasks, recompute))}
+    tasks, changes, _ = matching.locate(store, study.tasks, reuse.keep)
+    again = reuse.forced(tasks)
     with jax.enable_x64(study.float64), one_edition():
         works = execution.find_work(store, tasks, shard, chunk, again=again)
         disk = [work.disk_bytes for work in works]
-    changes = matching.changes(store, [task for task in tasks if task.cell.id not in again])
     found = []
     for work, disk_bytes in zip(works, disk, strict=True):
         cell, each = work.cell, work.cell.horizon * _NOMINAL_SECONDS
@@ -59,5 +57,9 @@ def forecast(
         if not work.simulation.on_cpu:  # CPU time says nothing of an accelerator's
             seconds, spent = math.nan, []
         sizes = work.stored, len(work.pending), work.simulation.peak_bytes, disk_bytes
-        found.append(Forecast(cell, *sizes, float(seconds), bool(spent), changes.get(cell, [])))
+        found.append(
+            Forecast(
+                cell, *sizes, float(seconds), bool(spent), [] if cell.id in again else changes.get(cell, [])
+            )
+        )
     return found

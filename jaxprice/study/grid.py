@@ -13,6 +13,7 @@ from jaxprice.core.errors import InputError
 from jaxprice.policies.python import PythonPolicy
 from jaxprice.study import specs
 
+MOST_CELLS = 20_000
 _VECTORS = {"market": ("theta", "menu", "eta", "knots", "survival"), "policy": ("theta",)}
 
 
@@ -30,6 +31,8 @@ def as_list(name: str, value: Any) -> list[Any]:
     """A non-empty list, where one value may stand for it."""
     if isinstance(value, np.ndarray):
         value = value.tolist()
+    if isinstance(value, range) and len(value) > MOST_CELLS:
+        raise InputError(f"{name} has {len(value):,} values, over the limit of {MOST_CELLS:,} cells")
     values = list(value) if isinstance(value, list | tuple | range) else [value]
     if not values:
         raise InputError(f"{name} is an empty list")

@@ -1,7 +1,6 @@
 """The logged rows that a study's `history` names."""
 
 import os
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxprice.core.errors import InputError, about
+from jaxprice.core.files import read_arrays
 from jaxprice.core.log import Log
 from jaxprice.markets.base import BaseMarket
 from jaxprice.study import specs
@@ -36,26 +36,25 @@ def read_history(source: Any, market: BaseMarket, base: Path) -> Log | None:
 
 
 def _arrays(path: Path) -> list[np.ndarray]:
-    try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            if "header" in archive:  # a seller's pending rows would pass for refusals
-                raise KeyError
-            return [archive[name] for name in _COLUMNS]
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
-        raise InputError("it must come from np.savez(file, contexts=..., prices=..., sales=...)") from None
+    complaint = "it must come from np.savez(file, contexts=..., prices=..., sales=...)"
+    archive = read_arrays(path, complaint)
+    if "header" in archive or not all(name in archive for name in _COLUMNS):
+        raise InputError(complaint)  # a seller's pending rows would pass for refusals
+    return [archive[name] for name in _COLUMNS]
 
 
 def _from_table(path: Path, options: dict[str, Any], market: BaseMarket) -> Log:
     from jaxprice.logs import read_log  # pandas is slow to import
 
     log = specs.call(read_log, {"source": path} | options)
-    if getattr(log, "weights", None) is not None:
-        raise InputError("a policy cannot learn from rows with sampling weights")
+    if log.weights is not None:
+        raise InputError(
+            "a policy cannot learn from rows with sampling weights; counts of rows go in `count`"
+        )
     contexts, wanted = log.contexts, getattr(market, "features", None)
     if wanted is not None:  # a fitted market knows its features by name
         if absent := [name for name in wanted if name not in log.features]:
             raise InputError(f"it lacks the market's feature {absent[0]!r}; it has {', '.join(log.features)}")
         contexts = contexts[:, [log.features.index(name) for name in wanted]]
-    counts = getattr(log, "counts", None)
-    repeats = 1 if counts is None else counts.astype(int)
+    repeats = 1 if log.counts is None else log.counts.astype(int)
     return Log.of(*(np.repeat(column, repeats, axis=0) for column in (contexts, log.prices, log.sales)))

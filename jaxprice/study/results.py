@@ -5,15 +5,14 @@ import functools
 import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from jaxprice.core.errors import InputError, require_known
-from jaxprice.core.files import write_atomically
-from jaxprice.core.statistics import Estimate
+from jaxprice.core.statistics import Estimate, estimate
 from jaxprice.study import added, chunks
 from jaxprice.study.cells import Cell
 from jaxprice.study.store import Store
@@ -91,7 +90,8 @@ class Results:
         """Keep regrets that were computed elsewhere in the folder, for its tables and figures.
 
         regret: row i is replication i, as `jp.customers` gives it. Final (seeds,), or cumulative: after every
-            round (seeds, T), or after the round counts `times` (seeds, n). NaN marks a failed replication.
+            round (seeds, T), or after the round counts `times` (seeds, n). NaN marks a failed replication,
+            which earns nothing after its last regret.
         market, horizon: leave out what the study has only one of.
         exponent: the power of T in the policy's regret bound.
 
@@ -100,8 +100,9 @@ class Results:
         beside = _narrowed(self._own, market=market, horizon=horizon)
         if label in (cell.policy for cell in self._own):
             raise InputError(f"the study has a policy called {label!r}; choose another label")
-        times_kept = next((chunk.columns["time"].values for chunk in self._first_chunks(beside)), None)
-        chunk = added.chunk_of(regret, times, beside[0], times_kept)
+        curves = [self.curve(beside[0], name) for name in _CURVES]
+        best = (curves[0][0], curves[0][1].mean + curves[1][1].mean) if curves[0] and curves[1] else None
+        chunk = added.chunk_of(regret, times, beside[0], best)
         added.add(self._store, beside, label, chunk, informed, exponent)
         return self._changed()
 
@@ -115,29 +116,31 @@ class Results:
         return self._changed()
 
     def _changed(self) -> Self:
-        (self.folder / "results.nc").unlink(missing_ok=True)  # `report` writes it again
+        self._store.outputs().remove(self.folder / "results.nc")  # `report` writes it again
         self._read_again()
         return self
 
     def scalars(self, cell: Cell) -> dict[str, np.ndarray]:
         """What has one number for each stored replication: `replication`, `final`, `clipped` and so on."""
         if cell not in self._scalars:
-            empty = {name: np.zeros(0, int) for name in ("replication", "final", "clipped", "cpu_seconds")}
+            empty = {
+                name: np.zeros(0, int)
+                for name in ("replication", "final", "failed", "clipped", "cpu_seconds")
+            }
             columns = self._columns(cell, only_scalars=True)
             self._revenue[cell] = columns.pop("revenue").values if columns else np.zeros(0)
             self._scalars[cell] = empty | {name: column.values for name, column in columns.items()}
         return self._scalars[cell]
 
     def final(self, cell: Cell) -> np.ndarray:
-        """(seeds,) final regret by replication; NaN where one is missing or went non-finite."""
+        """(seeds,) final regret by replication; NaN where one is missing."""
         scalars, final = self.scalars(cell), np.full(cell.seeds, np.nan)
         final[scalars["replication"]] = np.where(np.isfinite(scalars["final"]), scalars["final"], np.nan)
         return final
 
     def best_revenue(self, cell: Cell) -> float:
         """What the benchmark earns in a run: the mean of final regret plus realised revenue."""
-        if cell.is_added:  # it has no revenue
-            cell = _narrowed(self._own, market=cell.market, horizon=cell.horizon)[0]
+        cell = self._computed_beside(cell)  # an added one has no revenue
         totals = self.scalars(cell)["final"].astype(np.float64) + self._revenue[cell]
         return float(totals[np.isfinite(totals)].mean()) if np.isfinite(totals).any() else np.nan
 
@@ -148,25 +151,38 @@ class Results:
         return {cell: count for cell, count in lacking.items() if count and not cell.is_added}
 
     def curve(self, cell: Cell, name: str = "regret") -> tuple[np.ndarray, Estimate] | None:
-        """Round counts, and the mean over finite replications of a variable by time or by stage."""
-        count, origin, total, squares, rounds = 0, 0.0, 0.0, 0.0, None
+        """Round counts, and the mean over replications of a variable by time or by stage."""
+        count, origin, sums, rounds = 0, 0.0, np.zeros(()), None
         for chunk in self._store.chunks(cell):  # one at a time, so that memory does not grow with the seeds
             if name not in chunk.columns or chunk.columns[name].dims[1:] not in (("time",), ("stage",)):
                 return None
             dims, values = chunk.columns[name]
-            rows = values[np.isfinite(chunk.columns["final"].values)].astype(np.float64)
+            rows = values[chunk.is_charged].astype(np.float64)
             if not len(rows):
                 continue
             rounds = chunk.columns["time"].values if "time" in dims else chunk.columns["stage_end"].values[0]
             origin = origin if count else rows[0]
             count += len(rows)
-            total, squares = total + (rows - origin).sum(0), squares + ((rows - origin) ** 2).sum(0)
+            sums = sums + np.stack([((rows - origin) ** power).sum(axis=0) for power in (1, 2, 3)])
         if rounds is None:
             return None
-        mean = np.asarray(origin + total / count)
-        stderr = np.sqrt(np.maximum(squares - total**2 / count, 0) / (count * (count - 1) or np.nan))
         played = rounds > 0  # a history's stage has no rounds
-        return rounds[played], Estimate.of(mean[played], stderr[played], count)
+        first, second, third = sums[:, played] / count
+        moments = second - first**2, third - 3 * first * second + 2 * first**3
+        shared = self.benchmark_error(cell) * rounds[played] / cell.horizon * (name == "regret")
+        return rounds[played], Estimate.of(count, np.asarray(origin)[played] + first, *moments, shared)
+
+    def summary(self, cell: Cell) -> Estimate:
+        """Mean final regret, with its standard error and 95% interval."""
+        final = self.final(cell)
+        return estimate(final[np.isfinite(final)], self.benchmark_error(cell))
+
+    def benchmark_error(self, cell: Cell) -> float:
+        """The standard error that all of the cell's final regrets share, if its benchmark was sampled."""
+        return float(np.max(self.scalars(self._computed_beside(cell)).get("benchmark_error", 0)))
+
+    def _computed_beside(self, cell: Cell) -> Cell:
+        return _narrowed(self._own, market=cell.market, horizon=cell.horizon)[0] if cell.is_added else cell
 
     def cell(
         self, market: str | None = None, policy: str | None = None, horizon: int | None = None
@@ -188,8 +204,8 @@ class Results:
             scalars = self.scalars(cell)
             labels = {key: getattr(cell, key) for key in ("market", "policy", "horizon", "informed")}
             first = {key: scalars[key] for key in ("replication", "final")}
-            failed = {"failed": ~np.isfinite(scalars["final"])}
-            parts.append(pd.DataFrame(labels | cell.options | first | failed | scalars))
+            failed = {"failed": scalars["failed"].astype(bool)}
+            parts.append(pd.DataFrame(labels | cell.options | first | failed | scalars | failed))
         return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
 
     @functools.cached_property
@@ -242,16 +258,15 @@ class Results:
                 first[cell.horizon] = len(chunk.columns["time"].values)
         return max(first.values(), default=1)
 
-    def save_dataset(self, folder: str | os.PathLike[str] | None = None) -> Path:
+    def save_dataset(
+        self, folder: str | os.PathLike[str] | None = None, note: Callable[[str], None] = print
+    ) -> Path:
         """Write `dataset` as results.nc, for those who have xarray and not jaxprice."""
         path = Path(folder or self.folder) / "results.nc"
         if not self.fits_one_file:
             raise InputError(f"these results are too many for {path}; read them a cell at a time")
-        write_atomically(path, bytes(self.dataset.to_netcdf(engine="scipy")))
+        self._store.outputs(note).write(path, bytes(self.dataset.to_netcdf(engine="scipy")))
         return path
-
-    def _first_chunks(self, cells: list[Cell]) -> list[chunks.Chunk]:
-        return [chunk for cell in cells if (chunk := next(self._store.chunks(cell), None))]
 
     def _attributes(self, cells: list[Cell]) -> dict[str, Any]:
         made = {

@@ -11,17 +11,17 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxprice.core.editions import one_edition
 from jaxprice.core.errors import InputError
 from jaxprice.execution import devices
+from jaxprice.identity.editions import one_edition
 from jaxprice.study.definition import Study
 from jaxprice.study.execution import Watcher
 from jaxprice.study.grid import slug
-from jaxprice.study.preparing import prepare
+from jaxprice.study.preparing import Reuse, prepare
 from jaxprice.study.store import Store
 
 _MOST_TIMEOUTS = 100  # requeues at the time limit; those after pre-emption are not counted
@@ -72,13 +72,20 @@ class _Shard:
     shard: tuple[int, int]
     device: str
     chunk: int | None
-    redo: bool  # this node's libraries may give the cells other ids than the login node's did
+    reuse: Reuse  # this node's libraries may give the cells other ids than the login node's did
 
     def __call__(self) -> None:
         sys.path.append(os.getcwd())
         devices.set_up(self.device, across_hosts=False)
         print(f"shard {self.shard[0]}/{self.shard[1]}, devices: {devices.describe()}", flush=True)
-        self.study.run(self.folder, shard=self.shard, redo=self.redo, chunk=self.chunk, watcher=_LogWatcher())
+        self.study.run(
+            self.folder,
+            shard=self.shard,
+            redo=self.reuse.redo,
+            keep=self.reuse.keep,
+            chunk=self.chunk,
+            watcher=_LogWatcher(),
+        )
 
     def checkpoint(self) -> Any:
         """What submitit requeues: the same call, which resumes from the folder."""
@@ -93,8 +100,7 @@ def submit(
     tasks: int,
     resources: Resources,
     *,
-    redo: bool = False,
-    recompute: Sequence[str] = (),
+    reuse: Reuse = Reuse(),  # noqa: B008
     chunk: int | None = None,
     watcher: Watcher | None = None,
 ) -> Submission | None:
@@ -112,7 +118,7 @@ def submit(
     _require_array_size(tasks)
     with one_edition():
         _, works = prepare(
-            study.tasks, study.description, Store(folder), watcher or Watcher(), None, chunk, redo, recompute
+            study.tasks, study.description, Store(folder), watcher or Watcher(), None, chunk, reuse
         )
     if not any(len(work.pending) for work in works):
         study.collect(folder)
@@ -120,7 +126,7 @@ def submit(
     executor = submitit.SlurmExecutor(logs, max_num_timeout=_MOST_TIMEOUTS)
     executor.update_parameters(**parameters, array_parallelism=tasks)
     device = "gpu" if resources.gpus else "auto"
-    calls = [_Shard(study, folder, (number, tasks), device, chunk, redo) for number in range(tasks)]
+    calls = [_Shard(study, folder, (number, tasks), device, chunk, reuse) for number in range(tasks)]
     try:
         with contextlib.redirect_stderr(io.StringIO()):  # submitit prints what it is about to raise
             jobs = executor.submit_array(calls)

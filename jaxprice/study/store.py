@@ -5,6 +5,7 @@ cells/ID/cell.json            what identifies a cell
 cells/ID/FIRST-DIGEST.nc      a finished chunk; chunks may overlap, and readers take each replication once
 cells/ID/replaced-TIME/       the chunks that were there before the cell was computed again
 cells/added-ID/added.json     what describes regrets that were computed elsewhere; their chunk lies beside it
+.written/                     receipts for results.nc, figures and tables
 """
 
 import contextlib
@@ -13,7 +14,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,14 @@ import numpy as np
 
 from jaxprice.core.digests import digest
 from jaxprice.core.errors import InputError
-from jaxprice.core.files import require_version, write_atomically
-from jaxprice.study import chunks
+from jaxprice.core.files import clear_partial_files, require_version, write_atomically
+from jaxprice.core.outputs import Outputs
+from jaxprice.study import chunks, migration
 from jaxprice.study.cells import ADDED, Cell, Task
 
 _STUDY_FORMAT, _CELL_FORMAT, _ADDED_FORMAT = "jaxprice-results", "jaxprice-cell", "jaxprice-added"
-# A study's version 2 added each cell's benchmark and changes.
-_VERSIONS = {_STUDY_FORMAT: 2, _CELL_FORMAT: 2, _ADDED_FORMAT: 1}
+# A study's version 2 added each cell's benchmark and changes. For a cell's versions, see `migration`.
+_VERSIONS = {_STUDY_FORMAT: 2, _CELL_FORMAT: 3, _ADDED_FORMAT: 1}
 
 
 class Store:
@@ -70,10 +72,14 @@ class Store:
 
     def remove_added(self, cell: Cell) -> None:
         (self.cell_folder(cell) / "added.json").unlink(missing_ok=True)
-        self.retire(cell)
+        self.retire(self.chunk_files(cell.id))
 
-    def has_results(self, name: str) -> bool:
-        return any((self.folder / "cells" / name).glob(chunks.PATTERN))
+    def chunk_files(self, name: str) -> list[Path]:
+        return sorted((self.folder / "cells" / name).glob(chunks.PATTERN))
+
+    def outputs(self, note: Callable[[str], None] = print) -> Outputs:
+        """For results.nc, figures and tables."""
+        return Outputs(self.folder / ".written", note)
 
     def current_ids(self) -> set[str]:
         """Those of the study that was last run here."""
@@ -86,47 +92,61 @@ class Store:
         if not (is_ours or (self.folder / "cells").is_dir()):
             raise InputError(f"{self._manifest} is not jaxprice's; choose another folder")
 
-    def begin(self, study: dict[str, Any], tasks: Sequence[Task]) -> None:
+    def begin(self, study: dict[str, Any], tasks: Sequence[Task], note: Callable[[str], None]) -> None:
         """Make this the folder's study."""
+        for pattern in ("", "cells/*/"):
+            clear_partial_files(self.folder, pattern)
+        if self._manifest.exists() and not _read(self._manifest, _STUDY_FORMAT):
+            self.outputs(note).move_aside(self._manifest)
         for task in tasks:
             path = self.cell_folder(task.cell) / "cell.json"
             path.parent.mkdir(parents=True, exist_ok=True)
             record = {"market": task.cell.market, "policy": task.cell.policy, "identity": task.identity}
             if task.toolchain:  # under each, the same code has another digest, and so the cell another id
-                record["ids"] = self.record(task.cell).get("ids", {}) | {
-                    task.toolchain: digest(task.identity)
+                before = self.record(task.cell)
+                known = {
+                    key: one for key, one in before.get("ids", {}).items() if one in migration.ids(before)
                 }
+                record["ids"] = known | {task.toolchain: digest(task.identity)}
             _write(path, _CELL_FORMAT, record)
         cells = [dataclasses.asdict(task.cell) for task in tasks]
         _write(self._manifest, _STUDY_FORMAT, {"study": study, "cells": cells})
 
-    def retire(self, cell: Cell) -> None:
-        """Move the cell's chunks to a folder inside its own, where no reader looks."""
-        aside = self.cell_folder(cell) / f"replaced-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
-        for path in list(self.cell_folder(cell).glob(chunks.PATTERN)):
-            aside.mkdir(exist_ok=True)
-            path.rename(aside / path.name)
+    def retire(self, files: Sequence[Path]) -> None:
+        """Move a cell's chunks to a folder inside its own, where no reader looks."""
+        name = f"replaced-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+        for path in files:
+            (path.parent / name).mkdir(exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):  # another shard was first
+                path.rename(path.parent / name / path.name)
 
     def chunks(self, cell: Cell, damaged: list[Path] | None = None) -> Iterator[chunks.Chunk]:
         """The cell's stored replications below `cell.seeds`, each once. Bad files join `damaged`."""
-        seen = np.zeros(cell.seeds, bool)
-        for path in sorted(self.cell_folder(cell).glob(chunks.PATTERN)):
-            chunk = chunks.read(path)
-            if chunk is None:
-                if damaged is not None:
-                    damaged.append(path)
-                continue
-            wanted = np.flatnonzero(chunk.replications < cell.seeds)
-            wanted = wanted[~seen[chunk.replications[wanted]]]
-            seen[chunk.replications[wanted]] = True
-            if len(wanted):
-                yield chunk.keep(wanted)
+        seen, uncharged = np.zeros(0, bool), []
+
+        def unseen(chunk: chunks.Chunk, wanted: np.ndarray) -> Iterator[chunks.Chunk]:
+            nonlocal seen
+            rows = np.flatnonzero(wanted & (chunk.replications < cell.seeds))
+            if (needed := chunk.replications[rows].max(initial=-1) + 1) > len(seen):
+                seen = np.pad(seen, (0, int(needed)))
+            if len(rows := rows[~seen[chunk.replications[rows]]]):
+                seen[chunk.replications[rows]] = True
+                yield chunk.keep(rows)
+
+        for path in self.chunk_files(cell.id):
+            if (chunk := chunks.read(path)) is not None:
+                yield from unseen(chunk, chunk.is_charged)
+                uncharged += [] if chunk.is_charged.all() else [chunk]
+            elif damaged is not None:
+                damaged.append(path)
+        for chunk in uncharged:  # they give way to the same replications computed again
+            yield from unseen(chunk, ~chunk.is_charged)
 
     def finished(self, cell: Cell, damaged: list[Path] | None = None) -> np.ndarray:
-        """(seeds,) which replications are stored."""
+        """(seeds,) which replications need no computing."""
         done = np.zeros(cell.seeds, bool)
         for chunk in self.chunks(cell, damaged):
-            done[chunk.replications] = True
+            done[chunk.replications] = chunk.is_charged
         return done
 
 

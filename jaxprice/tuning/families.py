@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxprice.core.compiling import compiled
+from jaxprice.compiling import compiled
 from jaxprice.core.errors import InputError
 from jaxprice.core.maximise import best_prices
 from jaxprice.engine.randomness import Stream, replication_keys, stream_key

@@ -7,13 +7,13 @@ import jax
 import numpy as np
 
 from jaxprice.core import checks
-from jaxprice.core.editions import one_edition
 from jaxprice.core.errors import InputError, require_known
 from jaxprice.core.leaves import Leaf, limits_by_entry, real_leaves, vector_of, with_vector
 from jaxprice.core.statistics import estimate
 from jaxprice.engine.randomness import check_seed, replication_indices
 from jaxprice.engine.replication import check_arguments
 from jaxprice.engine.smoothness import choose_estimator, require_gradients
+from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
 from jaxprice.tuning import paired

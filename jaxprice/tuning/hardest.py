@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxprice.core import checks
-from jaxprice.core.editions import one_edition
 from jaxprice.engine.randomness import check_seed
 from jaxprice.engine.replication import check_arguments
+from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
 from jaxprice.tuning.judging import share_lost
@@ -79,7 +79,7 @@ def hardest_market(
 
     def judge(trial: BaseMarket, indices: np.ndarray) -> dict[str, Any]:
         (found,) = measure([policy], trial, horizon, indices, seed)
-        return share_lost(found.regret, found.revenue)
+        return share_lost(found)
 
     def shares(points: Any, count: int = seeds) -> np.ndarray:
         """On the same fresh customers. A market in which nothing can be earned has no share to lose."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxprice.core.statistics import estimate
 from jaxprice.policies.protocol import Policy
+from jaxprice.tuning.measuring import Measured
 from jaxprice.tuning.objective import Objective
 from jaxprice.tuning.storage import Rows
 
@@ -17,34 +18,37 @@ def judge(objective: Objective, start: Policy, tuned: Policy, holdout: int) -> R
     rows = []
     results = zip(objective.cases, *objective.measure([start, tuned], np.arange(holdout)), strict=True)
     for number, (case, before, after) in enumerate(results):
-        finite = np.isfinite(before.regret) & np.isfinite(after.regret)
-        difference = estimate(after.regret[finite] - before.regret[finite])
+        difference = estimate(after.regret - before.regret)
         figures = {
-            "start": estimate(before.regret[finite]).mean,
-            "tuned": estimate(after.regret[finite]).mean,
+            "start": before.regret.mean(),
+            "tuned": after.regret.mean(),
             "difference": difference.mean,
             "low": difference.low,
             "high": difference.high,
-            "share": share_lost(after.regret, after.revenue)["share"],
-            "coverage": estimate(after.coverage[finite]).mean,
-            "start_coverage": estimate(before.coverage[finite]).mean,
+            "share": share_lost(after)["share"],
+            "coverage": after.coverage.mean(),
+            "start_coverage": before.coverage.mean(),
             "min_coverage": case.min_coverage or np.nan,
         }
-        counts = {"case": number, "horizon": case.horizon, "seeds": holdout, "failed": int((~finite).sum())}
+        counts = {
+            "case": number,
+            "horizon": case.horizon,
+            "seeds": holdout,
+            "failed": int(after.failed.sum()),
+        }
         rows.append(counts | {name: float(value) for name, value in figures.items()})
     return rows
 
 
-def share_lost(regret: np.ndarray, revenue: np.ndarray) -> dict[str, Any]:
+def share_lost(measured: Measured) -> dict[str, Any]:
     """Regret over the clairvoyant's revenue, which is on average regret plus the policy's own."""
-    finite = np.isfinite(regret + revenue)
-    regret, whole = regret[finite], (regret + revenue)[finite]
+    regret, whole = measured.regret, measured.regret + measured.revenue
     share = low = high = np.nan
     if whole.sum() > 0:  # the interval is the delta method's
         share = regret.sum() / whole.sum()
         low, high = share + np.array(estimate((regret - share * whole) / whole.mean())[2:])
-    counts = {"seeds": len(finite), "failed": int((~finite).sum())}
-    return {"share": share, "low": low, "high": high, "regret": estimate(regret).mean} | counts
+    counts = {"seeds": len(regret), "failed": int(measured.failed.sum())}
+    return {"share": share, "low": low, "high": high, "regret": regret.mean()} | counts
 
 
 def lost_coverage(report: Rows) -> list[str]:

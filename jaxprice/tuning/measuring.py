@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from jaxprice.core.compiling import signature
+from jaxprice.compiling import signature
 from jaxprice.core.leaves import Leaf, vector_of, with_vector
+from jaxprice.engine.randomness import MAX_INDEX
 from jaxprice.engine.rounds import Rounds
 from jaxprice.engine.simulation import Simulation, make_lanes
 from jaxprice.execution import hosts
@@ -29,6 +29,7 @@ class Measured(NamedTuple):
     revenue: Any = None  # or else the derivatives:
     d_regret: Any = None  # (seeds, entries)
     d_coverage: Any = None
+    failed: Any = None  # (seeds,) 1 or 0, where there are no derivatives
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,9 +73,9 @@ def measure(
         for batch in (numbers[first : first + slots] for first in range(0, len(numbers), slots)):
             padded = [policies[number] for number in (batch + batch[-1:] * slots)[:slots]]
             lanes = np.concatenate([make_lanes(indices[number], slot) for slot, number in enumerate(batch)])
-            columns = _run(padded, market, horizon, lanes, seed)[:3]
-            rows = zip(*(np.split(column, len(batch)) for column in columns), strict=True)
-            found |= {number: Measured(*row) for number, row in zip(batch, rows, strict=True)}
+            columns = _run(padded, market, horizon, lanes, seed)
+            parts = [[None] * len(batch) if one is None else np.split(one, len(batch)) for one in columns]
+            found |= {number: Measured(*row) for number, *row in zip(batch, *parts, strict=True)}
     return [found[number] for number in range(len(policies))]
 
 
@@ -91,13 +92,16 @@ def _run(
 ) -> Measured:
     mine, parts = hosts.host_share(lanes), []
     if len(mine):
-        simulation = Simulation(policies, market, [horizon], -(-len(mine) // len(policies)), seed=seed, **how)
+        each = -(-len(mine) // len(policies))
+        # A search runs its program again and again.
+        simulation = Simulation(policies, market, [horizon], each, seed=seed, in_all=MAX_INDEX, **how)
         for finished in simulation.chunks((horizon,), mine):
             if how:
                 parts.append(finished.rows)
                 continue
             rows = simulation.rows(finished, (horizon,), horizon)
             coverage = rows.diagnostics.get("coverage", np.full((len(rows.final), 1), np.nan))
-            parts.append(Measured(rows.final, coverage[:, -1], rows.revenue[:, -1]))
-    joined = jax.tree.map(lambda *leaves: np.concatenate(leaves, dtype=float), *parts) if parts else None
-    return hosts.gather_rows(joined)
+            parts.append(Measured(rows.final, coverage[:, -1], rows.revenue[:, -1], failed=rows.failed))
+    names = [name for name in Measured._fields if parts and getattr(parts[0], name) is not None]
+    joined = {name: np.concatenate([getattr(part, name) for part in parts], dtype=float) for name in names}
+    return Measured(**hosts.gather_rows(joined))

@@ -14,7 +14,7 @@ from jaxprice.tuning.measuring import Measured, measure, measure_pathwise
 
 FIRST_TUNING_INDEX = 2**30  # replications below it are left for judging and for studies
 OFFSET = 0.05  # keeps the logarithm's slope finite where regret can reach zero
-PENALTY = 10.0  # a point of coverage below the floor costs as much as a tenth more regret
+PENALTY = 10.0  # a point of coverage below the floor, or of failed runs, costs as much as a tenth more regret
 
 
 class Case(NamedTuple):
@@ -32,6 +32,7 @@ class Score(NamedTuple):
     regret: float
     coverage: float  # the lowest over the cases with a floor, or over all if none has one
     gradient: Any  # of the loss, in each parameter's own units
+    failed: float = 0.0  # the share of its runs
 
 
 class Objective:
@@ -63,7 +64,7 @@ class Objective:
         return math.ceil(self.tail * seeds)
 
     def _worst(self, regret: np.ndarray) -> np.ndarray:
-        """The rows in the tail. Sorting puts a non-finite one there, where it spoils the average."""
+        """The rows in the tail."""
         return np.argsort(regret)[-self.in_tail(len(regret)) :]
 
     def starting_regrets(self, start: Policy) -> list[float]:
@@ -71,9 +72,7 @@ class Objective:
         for case, measured in zip(self.cases, self.measure([start], self.batch(-1))[0], strict=True):
             regrets.append(float(measured.regret[self._worst(measured.regret)].mean()))
             if not regrets[-1] > 0:
-                raise InputError(
-                    f"the starting policy's regret is {regrets[-1]:g}; it must be finite and positive"
-                )
+                raise InputError(f"the starting policy's regret is {regrets[-1]:g}; it must be positive")
             if case.min_coverage is not None and np.isnan(measured.coverage).any():
                 raise InputError(
                     f"{type(start).__name__} keeps no price interval, so it has no coverage to keep"
@@ -85,7 +84,7 @@ class Objective:
         return [self._score(cases) for cases in self.measure(policies, self.batch(batch), leaves)]
 
     def _score(self, cases: Sequence[Measured]) -> Score:
-        regret = penalty = d_regret = d_penalty = 0.0
+        failed = regret = penalty = d_regret = d_penalty = 0.0
         floored: list[float] = []
         others: list[float] = []
         for case, measured, scale in zip(self.cases, cases, self.scales, strict=True):
@@ -94,7 +93,9 @@ class Objective:
             (others if case.min_coverage is None else floored).append(coverage)
             shortfall = max((case.min_coverage or 0) - coverage, 0) if case.min_coverage else 0
             regret += weight * measured.regret[worst].mean()
-            penalty += PENALTY * shortfall
+            failures = 0.0 if measured.failed is None else float(measured.failed.mean())
+            failed += failures / len(self.cases)
+            penalty += PENALTY * (shortfall + failures)
             if measured.d_regret is not None:
                 d_regret = d_regret + weight * measured.d_regret[worst].mean(axis=0)
                 d_penalty = d_penalty - (PENALTY * measured.d_coverage.mean(axis=0) if shortfall else 0)
@@ -104,4 +105,5 @@ class Objective:
             float(regret),
             min(floored or others),
             d_regret / positive + d_penalty,
+            failed,
         )

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxprice.core.compiling import compiled
+from jaxprice.compiling import compiled
 from jaxprice.core.leaves import Leaf, limits_by_entry, vector_of, with_vector
 from jaxprice.engine.smoothness import jumping_term, own_estimator
 

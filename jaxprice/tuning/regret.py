@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxprice.compiling import compiled
 from jaxprice.core.checks import is_traced
-from jaxprice.core.compiling import compiled
 from jaxprice.core.errors import InputError
 from jaxprice.core.leaves import Leaf, split, values_of, with_values
 from jaxprice.core.numerics import KahanSum

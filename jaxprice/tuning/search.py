@@ -171,7 +171,7 @@ class Evolution(_Descent):
         pairs = np.reshape([score[:3] for score in scores], (count, 2, 3))
         gradient = (pairs[:, 0, 0] - pairs[:, 1, 0]) @ moves / (2 * spread * count)
         loss, regret, coverage = np.mean(pairs, axis=(0, 1)).tolist()
-        return Score(loss, regret, coverage, gradient)
+        return Score(loss, regret, coverage, gradient, float(np.mean([score.failed for score in scores])))
 
 
 class Grid(Method):
@@ -195,6 +195,6 @@ class Grid(Method):
             )
             self._ahead = dict(enumerate(zip(points, self.scores(points, 0), strict=True), number))
         tried, found = self._ahead[number]
-        if found.loss < (state[0] if state else math.inf):
+        if not found.failed and found.loss < (state[0] if state else math.inf):
             return Move(tried, [found.loss], tried, found, 1)
         return Move(point, state, tried, found, 1)

@@ -15,12 +15,16 @@ from jaxprice.core.encoding import encode
 from jaxprice.core.errors import InputError
 from jaxprice.core.files import finite_json, require_version, write_atomically
 from jaxprice.policies.protocol import Policy
+from jaxprice.policies.spline_thompson import SplineThompson
 from jaxprice.stored_policy import decode_policy
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT, VERSION = "jaxprice-policy", 2  # 2 added arrays and modules
+FORMAT, VERSION = (
+    "jaxprice-policy",
+    3,
+)  # 2 added arrays and modules; 3, the code and the revisions that it ran
 Rows = list[dict[str, Any]]
 
 
@@ -51,8 +55,8 @@ class Tuned:
 
         `start` and `tuned` are mean regrets; `difference` is tuned less start, with its paired 95%
         interval from `low` to `high`. `share` is the tuned regret over the clairvoyant's revenue. `failed`
-        counts the seeds left out as not finite. `coverage` and `start_coverage` are of the last epoch, if the
-        policy keeps an interval.
+        counts its runs that went non-finite, of which `tune` allows none. `coverage` and `start_coverage` are
+        of the last epoch, if the policy keeps an interval.
         """
         return _frame(self._report)
 
@@ -137,6 +141,9 @@ def load_tuned(path: str | os.PathLike[str]) -> Tuned:
     if missing := [key for key in ("start", "parameters", *keys) if key not in document]:
         raise InputError(f"{path} has no {missing[0]!r}")
     policy, listed = _tuned_policy(path, document), document["parameters"]
+    if document["version"] < 3:
+        is_revised = document["version"] == 2 and isinstance(policy, SplineThompson)
+        document["settings"] |= {"code": "", "revisions": {"SplineThompson": 2} if is_revised else {}}
     arrays = {name: getattr(policy, name, None) for name, value in listed.items() if isinstance(value, dict)}
     return Tuned(policy, _policy(path, document["start"]), listed | arrays, *(document[key] for key in keys))
 

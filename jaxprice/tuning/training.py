@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from jaxprice.core.compiling import compiled
+from jaxprice.compiling import compiled
 from jaxprice.core.leaves import Leaf, with_vector
 from jaxprice.core.numerics import select
 from jaxprice.engine.randomness import replication_key

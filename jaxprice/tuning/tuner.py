@@ -15,12 +15,15 @@ import numpy as np
 import optax
 
 from jaxprice.core import checks
-from jaxprice.core.editions import one_edition
+from jaxprice.core.digests import digest
 from jaxprice.core.encoding import encode
 from jaxprice.core.errors import InputError
 from jaxprice.core.numerics import in_float64
+from jaxprice.engine.behaviour import identify
 from jaxprice.engine.randomness import check_seed
 from jaxprice.engine.replication import check_arguments
+from jaxprice.identity.editions import one_edition
+from jaxprice.identity.reach import reached
 from jaxprice.policies.protocol import Policy
 from jaxprice.tuning.families import with_family_prior
 from jaxprice.tuning.judging import judge, lost_coverage
@@ -28,6 +31,8 @@ from jaxprice.tuning.objective import FIRST_TUNING_INDEX, Case, Objective
 from jaxprice.tuning.planning import plan
 from jaxprice.tuning.space import Space
 from jaxprice.tuning.storage import Tuned, load_tuned
+
+_FALLBACKS = 6
 
 
 @one_edition()
@@ -81,7 +86,7 @@ def tune(
     settings |= {"tail": objective.tail, "holdout": holdout, "float64": in_float64()}
     settings |= {"updates": searcher.evaluations} if space.has_weights else {}
     if out:
-        settings |= _digests(policy, space, cases)
+        settings |= _digests(policy, space, cases) | _code(space.first, cases, optimiser)
         Path(out).parent.mkdir(parents=True, exist_ok=True)
     if record is None:
         begun = {
@@ -91,10 +96,16 @@ def tune(
         }
         record = Tuned(policy, policy, space.values(space.start), settings, [], [], begun)
     elif differing := [name for name, value in settings.items() if record._settings.get(name) != value]:
+        if differing[0] in ("code", "revisions"):
+            raise InputError(
+                f"the code of the policy, a market or the optimiser has changed since {out} was begun, "
+                "by an edit or an upgrade; choose another file"
+            )
         raise InputError(f"{out} holds a tuning with other {', '.join(differing)}; choose another file")
     if record._progress is None:
         return record
     point, state, objective.scales = (record._progress[key] for key in ("point", "state", "scales"))
+    sound = record._progress.get("sound", [])  # the best points at which no run failed, with their losses
 
     def keep(record: Tuned, **changes: Any) -> Tuned:
         record = dataclasses.replace(record, **changes)
@@ -113,14 +124,27 @@ def tune(
         rounds += evaluations * batch_rounds
         row = {"step": number, "rounds": rounds, **space.numbers(tried)}
         row |= {"regret": found.regret, "coverage": found.coverage, "loss": found.loss}
+        if not found.failed and np.isfinite(found.loss):
+            sound = sorted([*sound, [found.loss, tried.tolist()]])[:_FALLBACKS]
         record = keep(
             record,
             policy=space.at(point),
             parameters=space.values(point),
             _steps=[*record._steps, row],
-            _progress={"point": point.tolist(), "state": state, "scales": objective.scales},
+            _progress={"point": point.tolist(), "state": state, "scales": objective.scales, "sound": sound},
         )
-    record = keep(record, _report=judge(objective, policy, record.policy, holdout), _progress=None)
+    retreats = [space.start + share * (np.asarray(point) - space.start) for share in (0.75, 0.5, 0)]
+    for chosen in map(np.asarray, [point, *(one for _, one in sound), *retreats]):
+        report = judge(objective, policy, space.at(chosen), holdout)
+        if not any(row["failed"] for row in report):
+            break
+    else:
+        raise InputError(
+            "some runs ask for a price that is not finite, at the start and at every point found"
+        )
+    record = keep(
+        record, policy=space.at(chosen), parameters=space.values(chosen), _report=report, _progress=None
+    )
     for message in lost_coverage(record._report):
         warnings.warn(message, RuntimeWarning, stacklevel=3)  # past the decorator
     return record
@@ -128,7 +152,8 @@ def tune(
 
 def _cases(policy: Policy, market: Any, horizon: Any, min_coverage: float | None) -> list[Case]:
     markets = list(market) if isinstance(market, list | tuple) and not isinstance(market, Case) else [market]
-    horizons = list(horizon) if np.ndim(horizon) else [horizon]
+    horizons = checks.array("horizon", horizon, 1).tolist() if isinstance(horizon, range) else horizon
+    horizons = list(horizons) if np.ndim(horizons) else [horizons]
     if not markets or not horizons:
         raise InputError("tuning needs at least one market and one horizon")
     cases = []
@@ -151,6 +176,14 @@ def _digests(policy: Policy, space: Space, cases: list[Case]) -> dict[str, str]:
     return {
         name: hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16] for name, value in problem.items()
     }
+
+
+def _code(policy: Policy, cases: list[Case], optimiser: Any) -> dict[str, Any]:
+    """The digests of the user's code, and the revisions of ours."""
+    found = [part for case in cases for part in identify(policy, *case[:2], "float32")[:2]]
+    code = [part["code"] for part in found if part["code"]] + ([reached(optimiser)] if optimiser else [])
+    revisions = {name: number for part in found for name, number in part["revisions"].items()}
+    return {"code": digest(code) if code else "", "revisions": revisions}
 
 
 def _describe(case: Case) -> Any:

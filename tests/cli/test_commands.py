@@ -2,13 +2,10 @@
 
 import json
 import shutil
-import sys
 
 import pytest
 
 import jaxprice as jp
-from jaxprice import cli
-from jaxprice.execution import devices
 from jaxprice.study import results, slurm
 from tests.study.support import ROOT, arguments, chunk_files, reference, run_json
 
@@ -24,21 +21,6 @@ class Misbehaving(jp.Policy):
         print("a policy's own output")
         return jnp.where(uniforms < 0.002, jnp.nan, 2 * uniforms * problem.p_max), state
 """
-
-
-@pytest.fixture
-def call(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(devices, "_keep_compiled_programs", lambda: None)  # it would outlast the test
-
-    def invoke(*words):
-        monkeypatch.setattr(sys, "argv", ["jaxprice", *map(str, words)])
-        with pytest.raises(SystemExit) as raised:
-            cli.main()
-        return raised.value.code, *capsys.readouterr()
-
-    return invoke
 
 
 def test_run_needs_no_folder_and_saves_a_plot(call, tmp_path):
@@ -67,7 +49,7 @@ def test_a_report_says_what_is_missing_and_fails_until_the_study_is_done(call, t
     assert (ran["seeds"], ran["mean"]) == (12, pytest.approx(reference(12)[:, -1].mean()))
     written = {path.name for path in (tmp_path / "out" / "report").iterdir()}
     assert written >= {"regret.md", "regret.csv", "regret.tex", "regret.pdf", "regret-loglog.png", "notes.md"}
-    assert "exponents.csv" not in written
+    assert (tmp_path / "out" / "report" / "exponents.csv").read_text() == "from before"
 
 
 def test_non_finite_clipped_and_informed_are_reported(call, tmp_path):

@@ -83,8 +83,9 @@ def test_an_unreadable_version_is_refused(found, message):
         files.require_version("a file", found, newest=2)
 
 
-def test_an_estimate_has_students_interval():
+def test_without_skew_an_estimate_has_students_interval():
     values = np.random.default_rng(0).normal(size=(7, 3))
+    values = np.vstack([values, 1 - values])
     found = estimate(values)
     np.testing.assert_allclose((found.low, found.high), stats.ttest_1samp(values, 0).confidence_interval())
     assert estimate([2.0]).mean == 2 and np.isnan([*estimate([2.0])[1:], *estimate([])]).all()

@@ -29,6 +29,7 @@ def test_without_a_derivative_it_is_one_plain_while():
     assert text.count("stablehlo.while") == 1 and "stablehlo.case" not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length", "burst"), [(8, 1), (8, 2), (2048, 1)])
 def test_a_scan_over_some_rows_has_the_derivative_of_the_plain_one(length, burst):
     def total(x, count, scan=scan_rows):

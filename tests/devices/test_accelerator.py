@@ -8,7 +8,8 @@ import jaxprice as jp
 from benchmarks.accelerator.emulation import as_on_an_accelerator
 from benchmarks.accelerator.h100 import StandIn
 from jaxprice.engine.simulation import Simulation
-from jaxprice.execution import chunking, job, memory
+from jaxprice.execution import chunking, memory
+from jaxprice.execution.sharding import Call
 from jaxprice.report import paired_difference
 from jaxprice.study.forecast import forecast
 
@@ -18,13 +19,13 @@ MARKET = jp.markets.get("smooth")
 @pytest.fixture
 def calls(monkeypatch):
     """The width and the lanes of each call, with the CPU taken for an accelerator."""
-    seen, run_chunk = [], job.run_chunk
+    seen, run_chunk = [], Call.run
 
-    def spy(program, layout, arguments, lanes):
+    def spy(call, layout, lanes):
         seen.append((layout.width, len(lanes)))
-        return run_chunk(program, layout, arguments, lanes)
+        return run_chunk(call, layout, lanes)
 
-    monkeypatch.setattr(job, "run_chunk", spy)
+    monkeypatch.setattr(Call, "run", spy)
     monkeypatch.setattr(chunking, "is_cpu", lambda device: False)
     return seen
 
@@ -45,6 +46,7 @@ def test_seeds_that_do_not_fit_at_once_are_split_evenly():
     assert 300 < width <= 550
 
 
+@pytest.mark.slow
 def test_a_sweep_over_constants_is_one_batch(tmp_path, calls):
     prices, horizons = [0.5, 0.75, 1.0], [50, 200]
     results = jp.Study("kinked:d=0", {"name": "fixed", "price": prices}, horizons, 5).run(tmp_path)
@@ -60,7 +62,7 @@ def test_the_compiled_programs_memory_sets_the_width(calls, monkeypatch):
     class Wasteful(jp.Policy):
         def quote(self, problem, state, contexts, uniforms, valid):
             table = jax.numpy.sort(uniforms[:, None] * jax.numpy.arange(1, 2001.0)[None], axis=0)
-            return uniforms + 0 * table[:, -1], state
+            return uniforms + 0 * table[:, -1] / problem.horizon, state  # so that its blocks are short
 
     monkeypatch.setattr(memory, "free_bytes", lambda device: 10**7)
     assert Simulation([Wasteful()], MARKET, [30], 100).job.layout.width == 100

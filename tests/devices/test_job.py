@@ -1,3 +1,5 @@
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,7 @@ import jaxprice as jp
 from jaxprice.execution import hosts, memory
 from jaxprice.execution.chunking import Workload
 from jaxprice.execution.job import Job
-from jaxprice.execution.sharding import Program
+from jaxprice.execution.sharding import Call, Program
 from jaxprice.execution.threads import map_in_threads
 
 
@@ -33,7 +35,7 @@ def workload(rounds=10, size=1000, sequential=False):
 
 def collect(job, function, count):
     program = Program(lambda lane, scratch: (function(lane), scratch))
-    parts = [part[:2] for part in job.chunks(program, (), np.arange(count, dtype=np.int32), 10)]
+    parts = [part[:2] for part in job.chunks(Call(program, ()), np.arange(count, dtype=np.int32), 10)]
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
@@ -114,3 +116,17 @@ def test_threads_inherit_jax_settings():
 def test_a_task_takes_gpus_that_it_can_see(variables, expected):
     second_task = {"SLURM_STEP_TASKS_PER_NODE": "2(x3),1", "SLURM_NODEID": "2", "SLURM_LOCALID": "1"}
     assert hosts.gpus_of_task(second_task | variables) == expected
+
+
+@pytest.mark.parametrize(
+    ("nodes", "first"),
+    [("a1", "a1"), ("a1,b2", "a1"), ("gpu[07-09,11],b", "gpu07"), ("r[1-2]n[3,5]", "r1n3")],
+)
+def test_the_coordinator_listens_on_the_steps_first_node_only(monkeypatch, nodes, first):
+    step = {"JOB_ID": "9", "STEP_NODELIST": nodes, "STEP_NUM_TASKS": "2", "LOCALID": "0"}
+    monkeypatch.setattr(os, "environ", {f"SLURM_{name}": value for name, value in step.items()})
+    monkeypatch.setattr(hosts, "_exchange", lambda row: None)
+    given = {}
+    monkeypatch.setattr(jax.distributed, "initialize", given.update)
+    hosts.start()
+    assert given["coordinator_bind_address"] == given["coordinator_address"] == f"{first}:61989"

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import pytest
 
 import jaxprice as jp
-from jaxprice.engine.simulation import Simulation, make_lanes
-from jaxprice.execution.sharding import arrange, chunk_program
+from benchmarks.accelerator.emulation import as_on_an_accelerator
+from benchmarks.accelerator.h100 import StandIn
+from benchmarks.gpu_compile import program_of
+from jaxprice.engine.simulation import Simulation
 
 
 def callbacks(text):
@@ -32,12 +34,10 @@ def test_the_checks_can_fail():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", jp.policies.names())
 def test_no_host_callback_and_every_product_at_the_highest_precision(name):
-    simulation = Simulation([jp.policies.get(name)], jp.markets.get("smooth"), [5000], 2)
-    layout, arguments = simulation.job.layout._replace(width=2), simulation.arguments((5000,), None)
-    program = chunk_program.lower(
-        simulation.chunk_program, layout, arguments, *arrange(layout, make_lanes([0, 1]))
-    )
-    text = program.as_text()
+    simulation = Simulation([jp.policies.get(name)], jp.markets.get("smooth"), [5000], 2, devices=[StandIn()])
+    program, *arguments = program_of(simulation, 2)
+    with as_on_an_accelerator():
+        text = jax.jit(program).lower(*arguments).as_text()
     assert not callbacks(text)
     assert not rough_products(text)
     assert name != "lpsp" or "HIGHEST" in text

@@ -19,7 +19,7 @@ from jaxprice.execution import hosts
 hosts.start()
 for count in (5, 1):
     mine = hosts.host_share(np.arange(count))
-    rows = hosts.gather_rows({"index": mine, "fine": 1 + 1e-12 * mine[:, None]} if len(mine) else None)
+    rows = hosts.gather_rows({"index": mine, "fine": 1 + 1e-12 * mine[:, None]} if len(mine) else {})
     assert rows["index"].tolist() == list(range(count))
     assert (rows["fine"] == 1 + 1e-12 * np.arange(count)[:, None]).all()
 print("share", hosts.host_share(np.arange(5)))
@@ -72,9 +72,10 @@ def test_four_devices(tmp_path):
 def test_each_device_computes_its_own_part(tmp_path):
     script = """
 import jax, numpy as np
-from jaxprice.execution.job import Job, Program, Workload
+from jaxprice.execution.job import Job, Workload
+from jaxprice.execution.sharding import Call, Program
 where = Program(lambda lane, scratch: (jax.lax.axis_index("replications"), scratch))
-((_, devices, _),) = Job(Workload(2**15, 2**15, 1, 2, True, 1, 1), 8).chunks(where, (), np.arange(8), 1)
+((_, devices, _),) = Job(Workload(2**15, 2**15, 1, 2, True, 1, 1), 8).chunks(Call(where, ()), np.arange(8), 1)
 print(devices)
 """
     assert (

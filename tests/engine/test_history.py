@@ -73,6 +73,7 @@ def test_each_old_row_replaces_a_round_of_the_pilot():
     assert ends == [356, 256, 0]
 
 
+@pytest.mark.slow
 def test_the_logged_pilot_is_right_where_prices_were_far_from_uniform():
     log = logged(20_000, 0.7, 1.2, follows=0.4)
     pilot, plain = (jax.jit(fit)(log, 2.0) for fit in (fit_logged_pilot, jp.estimators.fit_pilot))

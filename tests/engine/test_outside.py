@@ -1,7 +1,4 @@
-"""`jp.customers` and the Gymnasium environment give the simulator's customers and its regret."""
-
-import subprocess
-import sys
+"""`jp.customers` gives the simulator's customers and its regret."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,12 +15,7 @@ def simulated(market):
     return jp.simulate(jp.policies.get("uniform"), market, HORIZON, [2], seed=7).replay(2)
 
 
-@pytest.fixture
-def environment():
-    pytest.importorskip("gymnasium")
-    return lambda **terms: jp.gym.PricingEnv(jp.markets.get("logistic", **terms), HORIZON)
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("terms", TERMS)
 def test_customers_are_the_simulators(terms):
     market = jp.markets.get("logistic", **terms)
@@ -37,6 +29,7 @@ def test_customers_are_the_simulators(terms):
         met.regret([1, 1])
 
 
+@pytest.mark.slow
 def test_valuations_follow_the_noise_law_even_past_the_price_range():
     market = jp.Market([0.5], 1.0, p_max=2.0, contexts=jp.contexts.Uniform(1), noise=jp.noise.Logistic(0.5))
     met = jp.customers(market, 1000)
@@ -50,40 +43,3 @@ def test_rising_demand_has_no_valuations():
     market = jp.DemandMarket(lambda c, p: 0.5 + 0.4 * jnp.sin(9 * p), 2.0, jp.contexts.Uniform(1))
     with pytest.warns(RuntimeWarning, match="demand rises with the price"):
         jp.customers(market, HORIZON)
-
-
-@pytest.mark.filterwarnings("ignore:.*symmetric and normalized")  # an action is a price, not in [-1, 1]
-def test_gymnasium_accepts_the_environment(environment):
-    import gymnasium
-    from gymnasium.utils.env_checker import check_env
-
-    made = gymnasium.make("jaxprice.gym:jaxprice/Pricing-v0", market=environment().market, horizon=HORIZON)
-    check_env(made.unwrapped)
-
-
-@pytest.mark.parametrize("terms", TERMS)
-def test_an_episode_is_a_replication(environment, terms):
-    env = environment(**terms)
-    run = simulated(env.market)
-    env.reset(seed=7), env.reset()
-    context, info = env.reset()
-    assert (info["seed"], info["replication"]) == (7, 2)
-    columns = map(np.asarray, (run.contexts, run.prices, run.sales))
-    for number, (expected, price, sale) in enumerate(zip(*columns, strict=True), 1):
-        np.testing.assert_allclose(context, expected, atol=1e-6)
-        context, reward, terminated, truncated, info = env.step([price])
-        assert reward == pytest.approx((price - terms.get("cost", 0)) * sale)
-        assert (terminated, truncated) == (False, number == HORIZON)
-    assert info["regret"] == pytest.approx(float(run.regret[-1]), rel=1e-5)
-    with pytest.raises(jp.InputError, match="call reset"):
-        env.step([1.0])
-    env.reset()
-    with pytest.raises(jp.InputError, match="one finite price"):
-        env.step([np.nan])
-
-
-@pytest.mark.slow
-def test_only_the_environment_needs_gymnasium():
-    code = "import sys; sys.modules['gymnasium'] = None; from jaxprice import *; import jaxprice.gym"
-    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert ended.stderr.splitlines()[-1].startswith("ImportError: jaxprice.gym needs Gymnasium")

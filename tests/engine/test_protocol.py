@@ -82,6 +82,7 @@ def test_regret_is_equation_1_and_sales_follow_demand():
     assert abs(np.sum(run.sales - demand)) < 3 * np.sqrt(np.sum(demand * (1 - demand)))
 
 
+@pytest.mark.slow
 def test_a_policy_sees_each_round_once_and_the_same_customers_whatever_its_plan():
     run, plain = play(Bookkeeper()), play(Stretched())
     for name in ("contexts", "prices", "sales"):
@@ -96,6 +97,7 @@ def test_a_policy_sees_each_round_once_and_the_same_customers_whatever_its_plan(
     assert len(set(found["refits"][:4, 4])) == 4 and not found["refits"][4:].any()
 
 
+@pytest.mark.slow
 def test_a_round_policy_learns_from_each_posted_price():
     run, uniforms = play(Staircase()), play(Stretched()).prices / 2
     states = np.concatenate([[1], (run.prices / 2 + run.sales / 4)[:-1]])
@@ -110,15 +112,17 @@ def test_prices_outside_the_range_are_clipped_and_counted():
     assert run.diagnostics["clipped"] == np.sum((asked < 0) | (asked > 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf])
-def test_a_non_finite_replication_is_flagged_and_never_averaged(odd):
+def test_a_non_finite_replication_is_flagged_and_charged(odd):
     healthy = jp.simulate(Stretched(), MARKET, HORIZON, 16)
     with pytest.warns(RuntimeWarning, match="of 16 replications went non-finite"):
         result = jp.simulate(Stretched(rate=0.001, odd=odd), MARKET, HORIZON, 16)
     expected = [healthy.replay(index).prices.min() < 0.002 for index in range(16)]
     np.testing.assert_array_equal(result.failed, expected)
-    assert 0 < result.failed.sum() < 16 and f"{result.failed.sum()} non-finite" in repr(result)
-    assert result.summary().mean == pytest.approx(healthy.final[~result.failed].mean())
+    assert 0 < result.failed.sum() < 16 and f"{result.failed.sum()} failed" in repr(result)
+    np.testing.assert_array_equal(result.final > healthy.final, expected)
+    assert result.summary().mean == pytest.approx(result.final.mean())
 
 
 def test_simulate_keeps_what_a_replay_shows():

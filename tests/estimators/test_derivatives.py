@@ -29,6 +29,7 @@ ESTIMATES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [name if name == "pilot" else pytest.param(name, marks=pytest.mark.slow) for name in ESTIMATES]
 )

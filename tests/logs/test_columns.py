@@ -51,8 +51,8 @@ def read_frame(request, read):
 def test_ids_dates_and_row_numbers_are_left_out_with_one_note(read_frame):
     log = read_frame(BASE.assign(**BOOKKEEPING, **FEATURES))
     assert [feature.column for feature in log.coding] == ["age", *FEATURES]
-    (note,) = log.notes
-    assert [name for name in BOOKKEEPING if repr(name) not in note] == []
+    note, clustered = log.notes
+    assert [name for name in BOOKKEEPING if repr(name) not in note] == [] and "clustered by it" in clustered
 
 
 def test_a_column_that_is_asked_for_is_kept_and_one_that_is_excluded_is_not(read_frame):
@@ -101,8 +101,8 @@ def test_answers_that_the_rule_may_have_missed_are_pointed_out(read):
     assert "row 22: no other row has 'yyy'" in notes[1]
 
 
-def test_counts_and_weights_multiply_and_rows_of_none_vanish(read):
-    log = read("city,price,sold,n,w\nA,1,2,5,10\nB,2,0,4,1\nC,9,0,0,1\nD,9,1,1,0\n", offers="n", weight="w")
+def test_offers_and_counts_multiply_and_rows_of_none_vanish(read):
+    log = read("city,price,sold,n,w\nA,1,2,5,10\nB,2,0,4,1\nC,9,0,0,1\nD,9,1,1,0\n", offers="n", count="w")
     assert (log.features, log.offers, log.table_rows, log.dropped) == (["city=B"], 54, 2, 0)
     assert np.column_stack([log.prices, log.sales, log.counts]).tolist() == [
         [1, 1, 20],
@@ -142,7 +142,7 @@ def test_clusters_are_told_apart_exactly(read):
         ("1,6,5", {"offers": "n"}, "row 3: '6' is more sales than 'n' has offers"),
         ("1,0.4,5", {"offers": "n"}, "'0.4' is not a whole number"),
         ("1,1,-5", {"weight": "n"}, "column 'n', row 3: '-5' is negative"),
-        ("1,1,1e13", {"weight": "n"}, "limit of 1,000,000,000,000 offers"),
+        ("1,1,1e13", {"count": "n"}, "limit of 1,000,000,000,000 offers"),
         ("1,1,1", {"weight": "n", "offers": "n"}, "'n' is named twice"),
         ("1,1,1", {"weight": [1, 2]}, "weight must be a column's name"),
         ("1,yn,1", {}, r"among \['1', 'yn'\], with --sold-when"),

@@ -44,6 +44,7 @@ def test_text_with_a_warning(jaxprice, offers, tmp_path):
     assert err.startswith("warning: 1 of 2,001 rows were left out")
 
 
+@pytest.mark.slow
 def test_counts_in_clusters_with_a_cost(jaxprice, tmp_path):
     """Demand is 1 - price / 100, so at a cost of 20 the best price is 60, and the median valuation is 50."""
     rows = [f"S{store},May,{price},{100 - price},100,2" for store in range(30) for price in range(10, 91, 10)]
@@ -51,7 +52,7 @@ def test_counts_in_clusters_with_a_cost(jaxprice, tmp_path):
         "\n".join(["Geschäft,month,price,sold,shown,days", *rows]).encode("cp1252")
     )
     options = (
-        "--price price --sale sold --offers shown --weight days --cluster Geschäft --exclude month --cost 20"
+        "--price price --sale sold --offers shown --count days --cluster Geschäft --exclude month --cost 20"
     )
     fit = json.loads(jaxprice("fit", "log.csv", *options.split(), "--json")[1])
     assert (fit["rows"], fit["table_rows"], fit["clusters"], fit["theta"]) == (54_000, 270, 30, {})
@@ -71,7 +72,7 @@ def test_counts_in_clusters_with_a_cost(jaxprice, tmp_path):
         (["--features", "incme"], "did you mean 'income'"),
         (["--exclude", "incme,vists"], "did you mean 'visits'"),
         (["--cost", "-1"], "cost must be at least 0"),
-        (["--offers", "visits", "--sold-when", "yes"], "cannot go with --offers"),
+        (["--offers", "visits", "--sold-when", "yes"], "give only one of --offers"),
         (["--out", "log.csv"], "must be different files"),
         (["--out", "a.json", "--family", "a.json"], "must be different files"),
         (["--out", "absent/market.json"], "a folder that exists"),
@@ -101,20 +102,9 @@ def test_a_saved_market_runs_by_name_and_from_a_study_file(jaxprice, offers, tmp
 
 
 @pytest.mark.slow
-def test_a_log_becomes_a_family_a_trained_policy_and_a_seller(jaxprice, offers):
-    jaxprice("fit", offers, "--price", "price", "--sale", "sold", "--family", "family.json")
-    setting = ["--market", "family.json", "--horizon", 100, "--json"]
-    _, out, _ = jaxprice("tune", "--policy", "learned", *setting, "--budget", "1e5", "--out", "trained.json")
-    (report,) = json.loads(out)["cases"]
-    assert report["high"] < 0 and report["tuned"] < 0.5 * report["start"]
-    _, out, _ = jaxprice("run", "--policy", "trained.json", *setting, "--seeds", 128)
-    assert json.loads(out)["cells"][0]["mean"] == pytest.approx(report["tuned"], rel=1e-3)
-
-    model, customer = (
-        jp.fit(jp.read_log(offers, "price", "sold")),
-        {"income": 50, "visits": 2, "segment": "family"},
+@pytest.mark.parametrize("keep", [[], ["--keep-rows"]])
+def test_a_family_holds_the_logs_rows_only_on_request(jaxprice, offers, keep):
+    assert (
+        jaxprice("fit", offers, "--price", "price", "--sale", "sold", "--family", "all.json", *keep)[0] == 0
     )
-    seller = jp.Seller(jp.tuning.load_policy("trained.json"), d=4, p_max=model.p_max, horizon=100)
-    prices = [seller.quote(jp.load_market("family.json").code(customer)[0]), *model.best_price(customer)]
-    quoted, best = prices * model.demand(customer, prices)
-    assert quoted > 0.9 * best
+    assert isinstance(jp.load_market("all.json").draw.market.contexts, jp.contexts.Empirical) == bool(keep)

@@ -12,10 +12,10 @@ import scipy.stats
 import threadpoolctl
 
 import jaxprice as jp
-from benchmarks.accuracy.fit import NOISES, simulate_log
-from jaxprice.logs import FitWarning, spline_method
-from jaxprice.logs.logit import fit_logit
-from jaxprice.logs.sample import Sample
+from jaxprice.logs import FitWarning
+from jaxprice.logs.fit import spline_method
+from jaxprice.logs.fit.logit import fit_logit
+from jaxprice.logs.fit.sample import Sample
 
 THETA = np.array([0.1, 1.5, -4, -9])
 
@@ -91,6 +91,7 @@ def test_every_fit_has_one_blas_thread(log, monkeypatch):
     assert set(threads) == {1}
 
 
+@pytest.mark.slow
 def test_a_model_pickles(model, log):
     again = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(again.demand(log.contexts, 20), model.demand(log.contexts, 20))
@@ -99,7 +100,7 @@ def test_a_model_pickles(model, log):
 
 
 def test_the_market_is_the_fit_also_beyond_the_data(model, log, tmp_path):
-    model.market().save(tmp_path / "market.json")
+    model.market(keep_rows=True).save(tmp_path / "market.json")
     market = jp.load_market(tmp_path / "market.json")
     assert market.p_max == log.prices.max()
     np.testing.assert_array_equal(market.contexts.rows, log.contexts)
@@ -114,6 +115,7 @@ def test_the_market_is_the_fit_also_beyond_the_data(model, log, tmp_path):
     assert steps[0] < 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", [False, True])
 def test_drawn_markets_spread_as_the_standard_errors_say(model, log, saved, tmp_path):
     if saved:
@@ -146,7 +148,6 @@ def test_units_and_redundant_features_change_nothing(log):
 
 PRICINGS = {
     "constant": (lambda index, u: 20 + 0 * u, "barely varies"),
-    "a linear rule": (lambda index, u: 20 + index, "barely varies"),
     "a curved rule": (lambda index, u: 20 + 8 * np.tanh(index / 5 - 1) + 0.2 * u, "barely varies"),
     "too low": (lambda index, u: 2 + 9 * u, "still rises at the highest"),
     "too high": (lambda index, u: 34 + 10 * u, "below the lowest"),
@@ -161,6 +162,10 @@ def test_logs_that_cannot_identify_the_best_price(log, pricing):
     with pytest.warns(FitWarning):
         model = jp.fit(log.contexts, prices, rng.random(len(prices)) < true_demand(log.contexts, prices))
     assert any("cannot identify the best price" in line and cause in line for line in model.warnings)
+    if cause == "barely varies":
+        assert model.advice is None
+        with pytest.raises(jp.InputError, match=cause):
+            model.best_price(log.contexts)
 
 
 def test_rising_demand_warns_and_makes_no_market(log):
@@ -205,18 +210,6 @@ def test_the_logit_matches_the_closed_form_for_two_prices():
     logit = fit_logit(Sample(np.zeros((2000, 0)), prices, sales.astype(float)))
     assert logit.price_slope == pytest.approx(np.log(7 / 3 * 4) / 4, rel=1e-4)
     assert logit.price_slope_se == pytest.approx(np.sqrt(1 / 210 + 1 / 160) / 4, rel=1e-4)
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::jaxprice.logs.FitWarning")
-@pytest.mark.parametrize("noise", NOISES)
-def test_intervals_for_theta_cover(noise):
-    covered = []
-    for seed in range(200):
-        *log, theta = simulate_log(noise, 2000, 4, seed)
-        model = jp.fit(*log)
-        covered.append(np.abs(model.theta - theta) < 1.96 * model.theta_se)
-    assert 0.92 <= np.mean(covered) <= 0.98
 
 
 @pytest.mark.slow

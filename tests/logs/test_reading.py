@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxprice as jp
-from jaxprice.logs import limits, spelling
-from jaxprice.logs.coding import code
-from jaxprice.logs.reading import log_from_arrays
+from jaxprice.logs.read import limits, spelling
+from jaxprice.logs.read.coding import code
+from jaxprice.logs.read.reading import log_from_arrays
 
 CLEAN = "income,city,price,sold\n1200.5,Köln,1999.99,1\n-80,Bern,5,0\n43000.25,Köln,12.5,0\n"
 GERMAN = "income;city;price;sold\n1.200,5;Köln;1.999,99 €;ja\n-80;Bern;5 €;nein\n43.000,25;Köln;12,5 €;nein\n"
@@ -160,7 +160,6 @@ def test_statas_labels_name_levels_and_its_codes_serve_as_numbers(read):
         ("cp1252", ["Maceió", "São Paulo"]),
         ("cp1252", ["Tromsø", "Århus"]),
         ("cp1252", ["a £3", "€5 off"]),
-        ("cp1251", ["Казань", "Москва"]),
         ("utf-8", ["€", "東京"]),
     ],
 )
@@ -174,6 +173,10 @@ def test_euros_on_every_row_are_not_cyrillic_and_a_named_encoding_overrides(read
     assert read(("price;sold\n" + "€12;1\n" * 99).encode("cp1252")).prices[0] == 12
     log = read("city,price,sold\nŁódź,1,1\nKraków,2,0\n".encode("cp1250"), encoding="windows-1250")
     assert (log.features, log.encoding) == (["city=Łódź"], "cp1250")
+    log = read(
+        "city,price,sold\n{},1,1\n{},2,0\n".format("Казань", "Москва").encode("cp1251"), encoding="cp1251"
+    )
+    assert log.features == ["city=" + "Москва"]
 
 
 def test_category_codes_are_kept_exactly(read):
@@ -273,7 +276,7 @@ def test_a_change_of_spelling_far_down_the_file(read):
         (b"PK\x03\x04 cut short", "as xlsx|needs openpyxl"),
         (gzip.compress(b"X\n\0\0\0\3\0\4\3\1"), r"is an R data file \(.rds"),
         (zipped({"may.csv": CLEAN, "june.csv": CLEAN}), r"2 files, \['may.csv', 'june.csv'\]"),
-        (bz2.compress(CLEAN.encode())[:-9], "as bzip2"),
+        (bz2.compress(CLEAN.encode())[:-9], "as bz2"),
         (lzma.compress(CLEAN.encode())[:-20], "as xz"),
         (as_stata(FRAME, version=118)[:300], "as a Stata file"),
         ("Title\n" * 3 + "1,2,3,4\n" * 300, "unknown column 'price'.* unknown column 'sold'"),

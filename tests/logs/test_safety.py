@@ -1,6 +1,7 @@
 """Logs that would mislead a fit. Each has at most 1,024 rows, so that all share a compiled program."""
 
 import json
+import re
 
 import jax
 import numpy as np
@@ -11,10 +12,10 @@ import statsmodels.api as sm
 
 import jaxprice as jp
 from benchmarks.accuracy import fit_short_logs
-from jaxprice.logs.advice import best_prices
-from jaxprice.logs.estimate import DemandCurve
-from jaxprice.logs.figure import binned
-from jaxprice.logs.sample import Sample
+from jaxprice.logs.fit.advice import best_prices
+from jaxprice.logs.fit.estimate import DemandCurve
+from jaxprice.logs.fit.figure import binned
+from jaxprice.logs.fit.sample import Sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxprice.logs.FitWarning")
 NO_FEATURES = np.zeros((1000, 0))
@@ -62,16 +63,6 @@ def test_a_kinked_market_can_be_redrawn_and_simulated(levelling):
         assert regret == pytest.approx(expected, rel=tolerance)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", fit_short_logs.KINDS)
-def test_on_short_logs_the_fit_is_as_safe_as_a_logit_and_keeps_its_gain(kind):
-    new = fit_short_logs.KINDS[kind](10**6, 5000)
-    found = [fit_short_logs.compare(kind, seed, new) for seed in range(50)]
-    _, theirs, ours, gain, _ = np.mean(found, axis=0)
-    assert ours == pytest.approx(theirs, rel=0.05)
-    assert gain > {"two-peaked noise": 0.03, "skewed noise": 0.01}.get(kind, -0.003)
-
-
 LEAKS = {
     "a follow-up bid": lambda bid, yes: np.where(yes, 2 * bid, bid / 2),
     "a follow-up that no line separates": lambda bid, yes: np.where(yes ^ (bid == 20), 1, 2),
@@ -115,13 +106,41 @@ def test_no_theta_in_money_unless_demand_clearly_falls(slope):
     assert "log-odds" in model.summary() and "best price   " not in model.summary()
 
 
-def test_a_feature_that_restates_the_price_is_named():
+@pytest.mark.parametrize("columns", [["higher"], ["list", "rebate"]])
+def test_columns_that_make_up_the_price_are_named(columns):
     rng = np.random.default_rng(0)
-    bid = rng.choice([6, 12, 24, 48], 300)
-    model = jp.fit({"higher": 2 * bid + 6, "age": rng.normal(size=300)}, bid, rng.logistic(30, 20, 300) > bid)
-    assert "if ['higher'] only restate the price" in model.warnings[0]
+    frame = pd.DataFrame({"age": rng.normal(size=300), "list": rng.choice([24, 28, 32], 300)})
+    price = frame.list - (rebate := rng.choice([0, 5, 10], 300))
+    frame = frame.assign(rebate=rebate, higher=2 * price + 6)
+    with pytest.raises(jp.InputError, match=re.escape(f"the price follows from the columns {columns}")):
+        jp.fit(frame[["age", *columns]], price, rng.logistic(22, 4, 300) > price)
 
 
+CHOICES = {
+    "task_id": np.arange(300).repeat(3),
+    "set": np.char.add("s", np.arange(300).repeat(3).astype(str)),
+    "alternative": np.tile(["A", "B", "C"], 300),
+}
+
+
+@pytest.mark.parametrize("column", CHOICES)
+@pytest.mark.parametrize("is_forced", [True, False])
+def test_a_forced_choice_gets_no_advice(column, is_forced):
+    rng = np.random.default_rng(0)
+    prices = rng.uniform(10, 40, (300, 3))
+    utility = rng.gumbel(size=(300, 3)) - prices / 6
+    taken = (utility == utility.max(axis=1, keepdims=True)) & (is_forced | (utility > -2.5))
+    frame = pd.DataFrame({column: CHOICES[column], "price": prices.ravel(), "sold": taken.ravel()})
+    model = jp.fit(jp.read_log(frame, "price", "sold"))
+    assert any("forced choice" in line and column in line for line in model.warnings) == is_forced
+    if is_forced:
+        assert model.advice is None and model.to_dict()["best_price"] is None
+        for refused in (model.market, lambda: model.evaluate(20), lambda: model.best_price(frame)):
+            with pytest.raises(jp.InputError, match=column):
+                refused()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("strays", "stray", "sold"), [(1, 600, 0), (1, 600, 1), (1, 1e6, 0), (4, 90, 0), (30, 600, 0)]
 )
@@ -135,6 +154,7 @@ def test_stray_prices_do_not_hide_that_the_best_price_is_beyond_the_offers(stray
     assert "best_price" in model.to_dict()["extrapolated"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stray", "sold"), [(600, True), (1e6, False)])
 def test_one_stray_price_does_not_decide_the_fit(stray, sold):
     rng = np.random.default_rng(0)
@@ -146,7 +166,8 @@ def test_one_stray_price_does_not_decide_the_fit(stray, sold):
     )
     assert model.price_effect == pytest.approx(clean.price_effect)
     assert model.advice.best_price.value == pytest.approx(clean.advice.best_price.value, rel=1e-3)
-    assert model.warnings[0].endswith(f"were not fitted: {stray:.6g}")
+    assert model.warnings[0].endswith(f"row 999 ({stray:.6g})")
+    assert model.p_max == prices.max()
 
 
 def test_two_prices_get_a_dot_each_and_the_price_between_them_no_warning():

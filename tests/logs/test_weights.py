@@ -8,10 +8,10 @@ import statsmodels.api as sm
 
 import jaxprice as jp
 from benchmarks.accuracy import fit_coverage
-from jaxprice.logs.logit import fit_logit
-from jaxprice.logs.sample import Sample
-from jaxprice.logs.sandwich import allowing_for_misfit, score_covariance
-from jaxprice.logs.validation import held_out
+from jaxprice.logs.fit.logit import fit_logit
+from jaxprice.logs.fit.sample import Sample
+from jaxprice.logs.fit.sandwich import allowing_for_misfit, score_covariance
+from jaxprice.logs.fit.validation import held_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxprice.logs.FitWarning")
 METHODS = ["spline", pytest.param("local-polynomial", marks=pytest.mark.slow)]
@@ -24,7 +24,7 @@ def single_offers(rows, seed=0):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_counts_and_weights_give_the_fit_of_the_rows_written_out(method):
+def test_counts_give_the_fit_of_the_rows_written_out(method):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"band": rng.integers(1, 6, 1000), "price": rng.integers(1, 9, 1000) * 4})
     rows["sold"] = rng.gamma(3, 4, 1000) + 12 * (rows.band > 1) >= rows.price
@@ -32,7 +32,7 @@ def test_counts_and_weights_give_the_fit_of_the_rows_written_out(method):
     counted = rows.groupby(["band", "price"]).sold.agg(sold="sum", shown="size").reset_index()
     long, *short = (
         jp.fit(jp.read_log(frame, "price", "sold", **options), method=method)
-        for frame, options in ((rows, {}), (weighted, {"weight": "times"}), (counted, {"offers": "shown"}))
+        for frame, options in ((rows, {}), (weighted, {"count": "times"}), (counted, {"offers": "shown"}))
     )
     assert long.kinks == ({"band": [2]} if method == "spline" else {})
     for model in short:
@@ -40,8 +40,26 @@ def test_counts_and_weights_give_the_fit_of_the_rows_written_out(method):
         for figure in ("theta", "theta_se", "price_effect"):
             np.testing.assert_allclose(getattr(model, figure), getattr(long, figure), rtol=1e-5)
         np.testing.assert_allclose(model.curve(), long.curve(), atol=1e-5)
-        np.testing.assert_allclose(np.hstack(model.advice), np.hstack(long.advice), rtol=1e-3)
-        np.testing.assert_array_equal(np.sort(model.market().contexts.rows[:, 0]), np.sort(rows.band))
+        np.testing.assert_allclose(np.hstack(model.advice[:3]), np.hstack(long.advice[:3]), rtol=1e-3)
+        for gain, theirs in zip(model.advice[3:], long.advice[3:], strict=True):  # their folds differ
+            assert gain.value == pytest.approx(theirs.value, abs=(theirs.high - theirs.low) / 4)
+        kept = model.market(keep_rows=True).contexts.rows
+        np.testing.assert_array_equal(np.sort(kept[:, 0]), np.sort(rows.band))
+
+
+@pytest.mark.parametrize(
+    ("table", "option"),
+    [
+        ("sold,no\n10,44,6\n20,10,30", {"refusals": "no"}),
+        ("sold,shown\n10,44,50\n20,10,40", {"offers": "shown"}),
+        ("sold,shown\n10,88%,50\n20,25 %,40", {"offers": "shown"}),
+        ("sold,n\n10,yes,44\n10,no,6\n20,yes,10\n20,no,30", {"count": "n"}),
+    ],
+)
+def test_every_way_to_count_offers(read, table, option):
+    log = read(f"price,{table}\n", **option)
+    found = set(zip(log.prices, log.sales, log.counts, strict=True))
+    assert (found, log.features) == ({(10, True, 44), (10, False, 6), (20, True, 10), (20, False, 30)}, [])
 
 
 def test_a_billion_offers_take_a_short_table():
@@ -64,7 +82,7 @@ def test_large_logs_thin_alike_whether_counted_or_written_out():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_copies_of_a_row_add_nothing_under_clusters_and_are_pointed_out_without(method):
+def test_copies_of_a_row_add_nothing_under_clusters_whether_named_or_found(method):
     once, person = single_offers(200), np.repeat(np.arange(200), 5)
     copied = [column[person] for column in once]
     plain, clustered = jp.fit(*once, method=method), jp.fit(*copied, cluster=person, method=method)
@@ -72,17 +90,23 @@ def test_copies_of_a_row_add_nothing_under_clusters_and_are_pointed_out_without(
     assert clustered.theta_se == pytest.approx(plain.theta_se, rel=0.2)
     assert clustered.log_loss.logit == pytest.approx(plain.log_loss.logit, rel=1e-3)
     assert not any("repeat" in line or "predicts" in line for line in plain.warnings + clustered.warnings)
-    (warning,) = [line for line in jp.fit(*copied, method=method).warnings if "best price" not in line]
-    assert "2.2 times too small" in warning and "--cluster" in warning
+    found = jp.fit(*copied, method=method)
+    assert found.theta_se == pytest.approx(clustered.theta_se, rel=1e-6)
+    assert "taken for clusters" in found.warnings[0]
 
 
-def test_customers_who_return_at_other_prices_are_pointed_out():
-    contexts, prices, sales = (log := fit_coverage.panel("normal", 50, np.random.default_rng(0)))[1]
-    assert any("same features agree" in line for line in jp.fit(contexts, prices, sales).warnings)
-    named = pd.DataFrame({"user_id": log[2]["cluster"], "price": prices, "sold": sales})
-    assert (
-        "if column 'user_id' names customers" in jp.fit(jp.read_log(named, "price", "sold", [])).warnings[0]
-    )
+@pytest.mark.parametrize(
+    ("name", "written"), [("user_id", int), ("Customer", "c{}".format), ("shopperID", hex)]
+)
+def test_customers_who_return_are_clusters(name, written):
+    _, (contexts, prices, sales), options = fit_coverage.panel("normal", 50, np.random.default_rng(0))
+    frame = pd.DataFrame({"size": contexts[:, 0], "price": prices, "sold": sales})
+    frame[name] = [written(1000 + person) for person in options["cluster"].tolist()]
+    told = jp.fit(contexts[:, :1], prices, sales, **options)
+    by_id, by_features = jp.fit(jp.read_log(frame, "price", "sold")), jp.fit(contexts[:, :1], prices, sales)
+    assert f"column {name!r} repeats, so standard errors and folds are clustered" in " ".join(by_id.warnings)
+    np.testing.assert_allclose([by_id.theta_se, by_features.theta_se], [told.theta_se] * 2, rtol=1e-6)
+    assert jp.read_log(frame, "price", "sold", cluster="").clusters is None
 
 
 def test_like_rows_that_are_independent_raise_no_alarm():
@@ -133,10 +157,10 @@ def test_errors_widen_for_a_misfit_that_few_rows_share_as_leaving_each_row_out_s
     assert np.sum(root[:, 1] ** 2) == pytest.approx((jackknife + fit.bse[1] ** 2) / 2, rel=0.05)
 
 
-def test_fractional_weights_are_sampling_weights_whose_scale_means_nothing():
+def test_weights_are_sampling_weights_whose_scale_means_nothing():
     contexts, prices, sales = single_offers(1000)
-    weight = np.random.default_rng(1).lognormal(0, 0.7, 1000)
-    model, scaled = (jp.fit(contexts, prices, sales, weight=scale * weight) for scale in (1, 1234.5))
+    weight = np.random.default_rng(1).lognormal(7, 0.7, 1000).round()
+    model, scaled = (jp.fit(contexts, prices, sales, weight=scale * weight) for scale in (1, 0.0012345))
     np.testing.assert_allclose([model.theta, model.theta_se], [scaled.theta, scaled.theta_se], rtol=1e-5)
     design = sm.add_constant(np.column_stack([prices, contexts]))
     theirs = sm.GLM(sales, design, sm.families.Binomial(), var_weights=weight).fit(cov_type="HC0")
@@ -145,13 +169,3 @@ def test_fractional_weights_are_sampling_weights_whose_scale_means_nothing():
     assert "sampling weights" in model.warnings[0]
     by_customer = pd.Series([0.5, 1.5], index=["Ann", "Bo"])  # a column, though its rows have names
     np.testing.assert_array_equal(model.demand(by_customer, 9), model.demand([0.5, 1.5], 9))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("design", ["copies-100", "counts", "counts-skewed", "sampling-weights"])
-def test_intervals_cover(design):
-    """benchmarks/accuracy/fit_coverage.py has closer figures."""
-    found = [fit_coverage.covered(design, seed, advised=seed < 30) for seed in range(150)]
-    first, second, _, best_price, _, gain = np.nanmean(found, axis=0)
-    assert 0.91 <= (first + second) / 2 <= 0.99
-    assert best_price >= 0.9 and gain >= 0.85

@@ -10,7 +10,7 @@ import numpy as np
 import jaxprice as jp
 from benchmarks.reference import vectorised
 from benchmarks.reference.market import Smooth
-from jaxprice.core.compiling import fresh_copies
+from jaxprice.compiling import fresh_copies
 from jaxprice.engine.randomness import Stream, draw_uniforms, stream_key
 
 HORIZON = 4000

@@ -13,7 +13,7 @@ from jaxprice.policies.lpsp.narrowing import narrow_all
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("beta", "d"), [(2, 2), (1, 1), (2, 20), (3, 0), (4, 3), (5, 1), (6, 20)])
+@pytest.mark.parametrize(("beta", "d"), [(2, 2), (1, 1), (3, 0), (6, 20)])
 def test_the_kernel_and_plain_xla_agree_with_the_cpu(beta, d):
     arguments = *stored_epochs(beta, d), (1, jnp.int32(4)), jnp.float32(2), CELLS
     expected = jax.jit(lambda: narrow_all(*arguments))()

@@ -81,6 +81,7 @@ def test_the_comparison_can_fail(monkeypatch):
         compare(make_policy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{"C1": 0.02}, {"bias": 0.0}, {"radius": 0.0}, {"radius": 8.0}, {"ridge": 10.0}, {"c0": 0.7}]
 )
@@ -88,6 +89,7 @@ def test_each_constant_means_what_the_reference_means(changes):
     compare(make_policy(**changes))
 
 
+@pytest.mark.slow
 def test_the_defaults_match_with_their_shortened_bound():
     defaults = jp.LPSP().parameters()
     assert defaults["short_power"] > 0

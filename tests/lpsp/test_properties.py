@@ -13,6 +13,7 @@ def assert_sound(run, p_max=2.0):
     assert run.prices.min() >= 0 and run.prices.max() <= p_max and run.diagnostics["clipped"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_prices_stay_in_range_and_never_beat_the_clairvoyant(seed):
     random = np.random.default_rng(seed)
@@ -44,6 +45,7 @@ def test_a_sale_changes_no_price_until_its_stage_has_ended():
         assert start or (no.prices[end:] != yes.prices[end:]).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("money", "scales", "origins"),
     [(100, (1, 1), (0, 0)), (1e-3, (1, 1), (0, 0)), (1, (1e4, -1e-4), (0, 0)), (1, (1, 1), (100, -5))],
@@ -99,6 +101,7 @@ def test_the_three_parts_of_regret_add_up():
     np.testing.assert_allclose(parts.cumsum(), run.regret[run.diagnostics["stage_end"] - 1], rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("horizon", [1, pytest.param(5, marks=pytest.mark.slow)])
 def test_a_horizon_shorter_than_the_pilot_runs(horizon):
     run = play(make_policy(pilot_length=10), make_market(ROWS[:horizon]))
@@ -106,6 +109,7 @@ def test_a_horizon_shorter_than_the_pilot_runs(horizon):
     assert run.diagnostics["regret_pilot"].sum() == pytest.approx(run.regret[-1])
 
 
+@pytest.mark.slow
 def test_a_new_seed_constant_or_theta_traces_nothing(monkeypatch):
     def regret(seed=0, theta=0.25, **constants):
         policy = jp.LPSP(**POLICY.parameters() | {"beta": 1} | constants)
@@ -138,6 +142,7 @@ def test_bad_options_are_named(options, message):
     assert "\n" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_a_pilot_of_another_dimension_is_refused():
     pilot = jp.estimators.Pilot.from_estimate([0.27, 0.24], 0.02, ROWS[:500])
     with pytest.raises(jp.InputError, match="the pilot has 2 features but the market has 3"):

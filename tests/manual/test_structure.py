@@ -24,6 +24,8 @@ LEVELS = [
     {"policies"},
     {"markets"},
     {"estimators"},
+    {"compiling"},
+    {"identity"},
     {"core"},
 ]
 LEVEL = {package: number for number, packages in enumerate(LEVELS) for package in packages}
@@ -66,8 +68,10 @@ def test_no_modules_import_each_other():
 
 
 def test_no_policy_imports_a_market_but_for_a_noise_law_that_it_is_told():
-    sources = [path.read_text() for path in (ROOT / "jaxprice" / "policies").rglob("*.py")]
-    assert set(re.findall(r"jaxprice\.markets[.\w]*", "".join(sources))) <= {"jaxprice.markets.noise"}
+    names = (name for path in (ROOT / "jaxprice" / "policies").rglob("*.py") for name in imported_names(path))
+    assert all(
+        name.startswith("jaxprice.markets.noise") for name in names if name.startswith("jaxprice.markets")
+    )
 
 
 def test_the_command_line_starts_without_jax():

@@ -43,6 +43,7 @@ def survey(market):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMULAS)
 def test_it_has_its_formula_and_a_global_clairvoyant_under_any_cost_and_floor(name):
     p_max, demand = FORMULAS[name]

@@ -50,6 +50,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [*list(CASES)[:2], *(pytest.param(n, marks=pytest.mark.slow) for n in list(CASES)[2:])]
 )
@@ -95,6 +96,7 @@ def test_contexts_change_with_their_market():
     np.testing.assert_allclose(gradual - steady, 3 * PROGRESS, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("market", [CASES["changing"][0], CASES["drifting"][0], linear(stock=0.3)])
 @pytest.mark.parametrize("policy", [UNIFORM, CLAIRVOYANT])
 def test_horizons_share_a_program_but_no_run(market, policy):

@@ -97,6 +97,7 @@ def met(law, horizon, tail=None):
     return jp.replicate(jp.policies.get("fixed", price=1.0), market, horizon, jax.random.key(0))
 
 
+@pytest.mark.slow
 def test_a_law_switches_at_its_round_to_a_sequence_that_cycles():
     rows = np.arange(7.0)[:, None] + 5
     law = contexts.Switching(contexts.Uniform(1), contexts.Sequence(rows, cycle=True), at=101)

@@ -40,6 +40,7 @@ def test_the_first_nine_markets_come_first_and_all_are_described():
     assert all(map(jp.markets.describe, jp.markets.names()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PER_ROUND)
 def test_a_named_market_has_its_revenue_and_a_global_clairvoyant(name):
     market = jp.markets.get(name)
@@ -52,6 +53,7 @@ def test_a_named_market_has_its_revenue_and_a_global_clairvoyant(name):
     np.testing.assert_allclose(revenue, earned, atol=rounding)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outlier", [-1e9, 1e5])
 def test_an_outlying_customer_does_not_spoil_the_clairvoyant_for_the_rest(outlier):
     rows = np.random.default_rng(0).uniform(-1, 1, (100, 2))

@@ -69,6 +69,7 @@ def check_run(policy, market, terms, horizon=3000, tolerance=0.005):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", CHOICES, ids="+".join)
 def test_regret_is_that_of_brute_force(names):
     terms = {name: TERMS[name] for name in names}
@@ -93,6 +94,7 @@ def test_a_per_round_policy_that_knows_no_terms_runs_under_all():
     assert check_run(Haggler(), linear(**TERMS), TERMS).diagnostics["stock_left"] == 0
 
 
+@pytest.mark.slow
 def test_selling_stops_at_exactly_zero_within_a_block():
     run = jp.replicate(
         jp.policies.get("fixed", price=0.0), jp.markets.get("kinked", stock=0.29, intercept=2), 100, KEY
@@ -204,6 +206,7 @@ def test_a_subclass_with_its_own_constructor_takes_and_keeps_terms():
     assert (market.cost, market.intercept) == (0.3, 1.2)
 
 
+@pytest.mark.slow
 def test_an_overridden_revenue_is_refused_and_an_overridden_demand_honoured():
     class Costly(jp.Market):
         def revenue(self, contexts, prices):

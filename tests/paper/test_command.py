@@ -7,14 +7,12 @@ from typer.testing import CliRunner
 
 import jaxprice as jp
 from jaxprice import cli
-from jaxprice.execution import devices
 from jaxprice.paper import settings
 from tests.paper.support import made_up
 
 
 @pytest.fixture
-def paper(tmp_path, monkeypatch):
-    monkeypatch.setattr(devices, "_keep_compiled_programs", lambda: None)  # it would outlast the test
+def paper(tmp_path):
 
     def invoke(*words):
         arguments = ["paper", "--out", str(tmp_path / "out"), *map(str, words)]

@@ -1,14 +1,27 @@
+import json
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.release.releases import RELEASES, STORED
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
+
 
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
+def stored(release, tmp_path, monkeypatch):
     """A copy of the release's files, whose module is imported afresh."""
     monkeypatch.setattr(sys, "path", list(sys.path))
-    source = Path(__file__).parent / "stored"
-    yield shutil.copytree(source, tmp_path / "stored", ignore=shutil.ignore_patterns("__pycache__"))
+    ignored = shutil.ignore_patterns("__pycache__")
+    yield shutil.copytree(STORED / release, tmp_path / "stored", ignore=ignored)
     sys.modules.pop("our_code", None)
+
+
+@pytest.fixture
+def expected(stored):
+    """What the release itself got from those files."""
+    return json.loads((stored / "expected.json").read_text())

@@ -10,6 +10,7 @@ import sys
 from unittest import mock
 
 import jaxprice as jp
+import jaxprice.gym
 
 
 def resolve(name):
@@ -20,6 +21,8 @@ def parameters(function):
     """As in a `def`: `name`, `name=` with a default, `**name`, and `*` before those that need a keyword."""
     spelled = []
     for one in inspect.signature(function).parameters.values():
+        if one.name.startswith("_"):
+            continue
         if one.kind is one.KEYWORD_ONLY and "*" not in spelled:
             spelled.append("*")
         spelled.append("**" * (one.kind is one.VAR_KEYWORD) + one.name + "=" * (one.default is not one.empty))

@@ -1,4 +1,4 @@
-"""Made interface.json, with release 0a4d762: `python -m tests.release.make_interface` at its root."""
+"""Made interface.json, with release 0.2 (2cd9f50): `python -m tests.release.make_interface` at its root."""
 
 import inspect
 import json
@@ -11,6 +11,7 @@ from tests.release.interface import flags, parameters, resolve
 COMMANDS = ("run", "report", "list", "submit", "tune", "paper", "fit")
 # Users are handed these and do not build them.
 NOT_BUILT = {"Result", "Run", "Log", "Tuned", "Pilot", "SplineFit", "Exponent", "InputError", "FitWarning"}
+NOT_BUILT |= {"Hardest"}
 METHODS = {
     "Result": "summary replay",
     "Market": "demand revenue best_price best_revenue index check replace",
@@ -18,12 +19,15 @@ METHODS = {
     "Policy": "plan init quote explain record refit diagnostics parameters replace",
     "RoundPolicy": "price update",
     "LPSP": "plan init quote explain refit diagnostics",
+    "Problem": "allowed derived",
     "Log": "of sum fold between",
     "Study": "load run",
-    "Seller": "quote record save load",
+    "Seller": "quote record offer settle save load",
+    "gym.PricingEnv": "reset step",
     "noise.Noise": "tail",
     "contexts.Contexts": "sample at_rounds index_range",
     "estimators.Pilot": "from_estimate index",
+    "estimators.SplineFit": "demand logit logit_se tail draw",
     "tuning.Tuned": "save",
 }
 
@@ -34,20 +38,13 @@ def public_names():
         yield from [f"{name}.{member}" for member in found.__all__] if inspect.ismodule(found) else [name]
 
 
-def words_of_the_reference():
-    page = (Path(jp.__file__).parents[1] / "docs" / "reference.md").read_text()
-    words = set(re.findall(r"[A-Za-z_]\w*", " ".join(re.findall(r"`([^`]+)`", page))))
-    return sorted(words - {"COMMAND", "NAME", "changes", "help", "i"})  # placeholders, and Python's own
-
-
 if __name__ == "__main__":
-    names = list(public_names())
+    names = [*public_names(), "gym.PricingEnv"]
     called = [name for name in names if name.rpartition(".")[2] not in NOT_BUILT]
     called += [f"{owner}.{method}" for owner, methods in METHODS.items() for method in methods.split()]
     policies = {name: jp.policies.get(name) for name in jp.policies.names()}
     interface = {
         "names": names,
-        "words": words_of_the_reference(),
         "parameters": {name: parameters(resolve(name)) for name in called},
         "flags": {command: flags(command) for command in COMMANDS},
         "options": {name: list(policy.parameters()) for name, policy in policies.items()},

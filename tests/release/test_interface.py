@@ -1,8 +1,7 @@
-"""The release's names, parameters and flags are all still there, and the program uses them."""
+"""The release's names, parameters and flags are all still there."""
 
 import inspect
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -12,21 +11,6 @@ from tests.release.interface import flags, parameters, resolve
 
 HERE = Path(__file__).parent
 RELEASE = json.loads((HERE / "interface.json").read_text())
-PROGRAM = "\n".join(path.read_text() for path in (HERE / "program").glob("*.py"))
-
-
-def absent_from_the_program(texts):
-    return [text for text in texts if not re.search(rf"(?<!\w){re.escape(text)}(?!\w)", PROGRAM)]
-
-
-def test_the_program_uses_every_name_and_flag():
-    assert absent_from_the_program(f"jp.{name}" for name in RELEASE["names"]) == []
-    assert absent_from_the_program(RELEASE["words"]) == []
-    assert absent_from_the_program(flag for listed in RELEASE["flags"].values() for flag in listed) == []
-
-
-def test_the_program_imports_nothing_internal():
-    assert not re.search(r"(from|import) jaxprice\.", PROGRAM)
 
 
 def test_every_name_is_still_there():

@@ -1,6 +1,7 @@
 """The release's program still runs, and gives the release's numbers."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -20,7 +21,10 @@ CHECKS = {"values": assert_same_but_for_rounding, "by_seed": assert_same_but_for
 def numbers(tmp_path_factory):
     """From a process of its own, because commands set up JAX for the whole of theirs."""
     folder = tmp_path_factory.mktemp("program")
-    finish(start(folder, sys.executable, "-W", "error", HERE / "program", "found.json", PYTHONPATH=str(ROOT)))
+    # The program's time is nearly all compiling. Unoptimised code takes less, and differs only by rounding.
+    flags = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=0".strip()
+    words = sys.executable, "-W", "error", HERE / "program", "found.json"
+    finish(start(folder, *words, PYTHONPATH=str(ROOT), XLA_FLAGS=flags))
     return json.loads((folder / "found.json").read_text())
 
 

@@ -1,24 +1,23 @@
-"""The release's tuned policies, fitted market and sellers open whole, and go on."""
+"""Each release's tuned policies, fitted markets and sellers open whole, and go on."""
 
 import json
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxprice as jp
 from tests.release.agreement import assert_same_but_for_rounding
-from tests.release.stored import make
+from tests.release.releases import since
+from tests.release.stored.v0_1 import make
 
-EXPECTED = json.loads((Path(__file__).parent / "stored" / "expected.json").read_text())
 
-
-def test_a_tuned_policy_opens_whole(stored):
+def test_a_tuned_policy_opens_whole(stored, expected):
     written, tuned = (
         json.loads((stored / "tuned.json").read_text()),
         jp.tuning.load_tuned(stored / "tuned.json"),
     )
-    assert tuned.parameters == EXPECTED["tuned"]
+    assert tuned.parameters == expected["tuned"]
     for key, policy in (("start", tuned.start), ("policy", jp.tuning.load_policy(stored / "tuned.json"))):
         assert isinstance(policy, jp.LPSP)
         assert {name: getattr(policy, name) for name in written[key]["parameters"]} == written[key][
@@ -28,9 +27,9 @@ def test_a_tuned_policy_opens_whole(stored):
     assert tuned.report.tuned.tolist() == [row["tuned"] for row in written["report"]]
 
 
-def test_a_finished_tuning_is_not_run_again(stored):
+def test_a_finished_tuning_is_not_run_again(stored, expected):
     written = (stored / "tuned.json").read_bytes()
-    assert make.tune_lpsp(stored / "tuned.json").parameters == EXPECTED["tuned"]
+    assert make.tune_lpsp(stored / "tuned.json").parameters == expected["tuned"]
     assert (stored / "tuned.json").read_bytes() == written
 
 
@@ -43,17 +42,46 @@ def test_an_unfinished_tuning_goes_on(stored):
     tuned = make.tune_fixed(path, lambda done, _: steps.append(done))
     assert steps[0] >= len(begun) == 3
     assert tuned.history.price[:3].tolist() == begun.price.tolist() and len(tuned.history) > 3
-    assert tuned.report.high[0] < 0 and 0.6 < jp.tuning.load_policy(path).price < 1
+    assert tuned.report.difference[0] < 0 and 0.6 < jp.tuning.load_policy(path).price < 1
 
 
-def test_a_fitted_market_opens_whole(stored):
-    market, expected = jp.load_market(stored / "market.json"), EXPECTED["market"]
+@pytest.mark.slow
+@since("v0_2")
+def test_a_trained_policy_keeps_its_weights(stored, expected):
+    seller = jp.Seller(jp.tuning.load_policy(stored / "trained.json"), d=2, p_max=2.0, horizon=100)
+    assert_same_but_for_rounding(seller.quote(make.CUSTOMERS[0]), expected["trained"])
+
+
+@pytest.mark.slow
+def test_a_fitted_market_opens_whole(stored, expected):
+    market, expected = jp.load_market(stored / "market.json"), expected["market"]
     assert market.features == expected["features"] and market.contexts.rows.shape == (200, 2)
     assert_same_but_for_rounding(market.demand(make.CUSTOMERS, np.array([0.8, 1.0, 1.2])), expected["demand"])
     assert_same_but_for_rounding(market.best_price(make.CUSTOMERS), expected["best_price"])
 
 
-@pytest.mark.parametrize("name", ["lpsp", pytest.param("spline-thompson", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@since("v0_2")
+def test_a_family_of_markets_opens_whole(stored, expected):
+    family = jp.load_market(stored / "family.json")
+    assert list(family.features) == expected["family"]["features"]
+    valuations = [jp.customers(family, 3, replication=number).valuations for number in range(4)]
+    assert_same_but_for_rounding(valuations, expected["family"]["valuations"])
+
+
+@pytest.mark.slow
+@since("v0_2")
+def test_a_seller_keeps_its_terms_history_and_open_offers(stored, expected):
+    seller = jp.Seller.load(stored / "terms.npz")
+    assert (seller.rounds, seller.stock_left, len(seller.open_offers)) == (1, 49, 2)
+    reordered = pd.DataFrame(make.CUSTOMERS[:, ::-1], columns=["income", "age"])
+    assert_same_but_for_rounding(seller.offer(reordered).price, expected["terms"])
+    seller.settle([2, 0], [True, False])
+    assert (seller.rounds, seller.stock_left) == (3, 48)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lpsp", "spline-thompson"])
 def test_a_seller_opens_whole(stored, name):
     seller = jp.Seller.load(stored / f"{name}.npz")
     assert type(seller.policy) is type(jp.policies.get(name))
@@ -63,10 +91,10 @@ def test_a_seller_opens_whole(stored, name):
 # spline-thompson may learn better in later revisions, but must keep what it had learned.
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "typical_gap"), [("lpsp", 1e-4), ("spline-thompson", 0.04)])
-def test_a_seller_goes_on_to_its_horizon(stored, name, typical_gap):
+def test_a_seller_goes_on_to_its_horizon(stored, expected, name, typical_gap):
     seller, generator = jp.Seller.load(stored / f"{name}.npz"), np.random.default_rng(2)
-    prices = seller.quote(EXPECTED[name]["contexts"])
-    assert np.quantile(np.abs(prices - EXPECTED[name]["prices"]), 0.75) < typical_gap
+    prices = seller.quote(expected[name]["contexts"])
+    assert np.quantile(np.abs(prices - expected[name]["prices"]), 0.75) < typical_gap
     seller.record(prices < 1)
     takings = 0.0
     while seller.batch_limit:

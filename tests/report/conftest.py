@@ -14,7 +14,7 @@ def made_up(tmp_path):
     def make(labels=("first", "second"), markets="kinked", horizons=(100, 400), failed=(), seeds=5):
         policies = [{"name": "lpsp", "label": label, "C1": scale} for scale, label in enumerate(labels, 1)]
         study, store = jp.Study(markets, policies, horizons, seeds), Store(tmp_path)
-        store.begin({"seed": 0, "dtype": "float32"}, study.tasks)
+        store.begin({"seed": 0, "dtype": "float32"}, study.tasks, print)
         rows = np.arange(seeds, dtype=np.int32)
         for task in study.tasks:
             times = np.array([1, 10, task.cell.horizon], np.int32)
@@ -23,7 +23,9 @@ def made_up(tmp_path):
                 regret[list(failed), 1:] = np.nan
             ends = np.tile(times, (seeds, 1))
             found = {"clipped": rows, "stage_end": ends, "width": 1 / ends, "coverage": np.ones((seeds, 3))}
-            result = Rows(rows, times, regret, regret, regret[:, -1], found)
+            result = Rows(
+                rows, times, regret, regret, regret[:, -1], found, np.isnan(regret[:, -1]), np.zeros(seeds)
+            )
             chunks.write(
                 store.cell_folder(task.cell), chunks.from_rows(result, 2.0, {"versions": {}, "device": ""})
             )

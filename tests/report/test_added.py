@@ -35,9 +35,15 @@ def test_fewer_seeds_a_failure_and_times_of_their_own(made_up):
     results = made_up(["ours"], horizons=100).add(
         "theirs", [[1, 2, 15], [2, 3, 25], [np.nan, 0, 0]], times=[10, 50, 100]
     )
-    row = summarise(results)[1]
-    assert (row["seeds"], row["failed"], row["missing"], row["mean"], results.missing) == (3, 1, 0, 20, {})
-    assert (differences(results)[0]["seeds"], differences(results)[0]["mean"]) == (2, 5)
+    row = summarise(results)[1]  # the failed run loses the 60 that the benchmark earns
+    assert (row["seeds"], row["failed"], row["missing"], row["mean"], results.missing) == (
+        3,
+        1,
+        0,
+        100 / 3,
+        {},
+    )
+    assert (differences(results)[0]["seeds"], differences(results)[0]["mean"]) == (3, pytest.approx(40 / 3))
     np.testing.assert_array_equal(results.dataset.regret.sel(policy="theirs")[0, 0, 0], [np.nan, 1, 15])
 
 
@@ -53,7 +59,7 @@ def test_they_last_as_long_as_the_customers_are_the_same(made_up):
 
     def is_shown(market="kinked", **options):
         study = jp.Study({"name": market, "label": "kinked"}, "uniform", 100, **options)
-        Store(folder).begin(study.description, study.tasks)
+        Store(folder).begin(study.description, study.tasks, print)
         return "theirs" in jp.load_results(folder, partial=True).policies
 
     assert [is_shown(seeds=9), is_shown(seed=1), is_shown("kinked:d=3"), is_shown()] == [

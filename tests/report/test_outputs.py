@@ -25,7 +25,7 @@ def test_summaries_of_known_regret(made_up):
         differences(results, "secnd")
 
 
-def test_a_failed_replication_is_counted_and_never_averaged(made_up):
+def test_a_replication_stored_without_a_regret_is_counted_and_not_averaged(made_up):
     results = made_up(failed=[4])
     rows = summarise(results)
     assert (rows[0]["seeds"], rows[0]["failed"], rows[0]["mean"]) == (5, 1, 25)
@@ -58,7 +58,9 @@ def test_names_stay_text_in_figures(made_up, tmp_path):
     results = made_up(AWKWARD, {"name": "kinked", "label": r"$\bad$"}, 100)
     (figure,) = figures.pages(results, "regret")
     assert [text.get_text() for text in figure.legends[0].get_texts()] == AWKWARD
-    png, pdf = figures.save(results, tmp_path, "regret")  # parsing either name as mathematics would raise
+    png, pdf = figures.save_pages(
+        figures.pages(results, "regret"), tmp_path, "regret"
+    )  # parsing either name as mathematics would raise
     assert png.read_bytes().startswith(b"\x89PNG")
     assert pdf.read_bytes().startswith(b"%PDF") and b"/Type3" not in pdf.read_bytes()
 

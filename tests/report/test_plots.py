@@ -143,5 +143,7 @@ def test_one_seed_has_no_interval(made_up):
     ]
     assert all(line[table.header.index("95% interval")] == "-" for table in made for line in table.body)
     assert next(figures.pages(results, "horizons")).axes[0].get_title() == "kinked (1 seed)"
-    result = jp.Result(jp.LPSP(), None, 10, 0, [0], [10], None, None, np.ones(1), {})
+    result = jp.Result(
+        jp.LPSP(), None, 10, 0, [0], [10], None, None, np.ones(1), {}, np.zeros(1, bool), np.zeros(1)
+    )
     assert repr(result) == "Result(LPSP, horizon 10, 1 seed: regret 1)"

@@ -15,7 +15,7 @@ def test_the_picture_is_the_one_that_matplotlib_lays_out_itself(made_up, tmp_pat
     with style.paper_style():
         next(figures.pages(results, "horizons")).savefig(expected, format="png")
     expected.seek(0)
-    (saved,) = figures.save(results, tmp_path, "horizons", ["png"])
+    (saved,) = figures.save_pages(figures.pages(results, "horizons"), tmp_path, "horizons", ["png"])
     np.testing.assert_array_equal(matplotlib.image.imread(saved), matplotlib.image.imread(expected))
 
 
@@ -34,10 +34,11 @@ def test_a_title_stands_where_matplotlib_would_put_it(top):
 
 def test_saving_leaves_the_font_librarys_defaults_alone(made_up, tmp_path):
     before = Options().drop_tables
-    figures.save(made_up(), tmp_path, "regret", ["pdf"])
+    figures.save_pages(figures.pages(made_up(), "regret"), tmp_path, "regret", ["pdf"])
     assert Options().drop_tables == before and "GPOS" not in before
 
 
+@pytest.mark.slow
 def test_a_report_needs_no_jax(made_up):
     code = "import sys; sys.modules['jax'] = None; from jaxprice.cli import main; main()"
     folder = made_up().folder

@@ -3,15 +3,16 @@ import pytest
 import scipy.stats
 
 import jaxprice as jp
+from jaxprice.core.statistics import estimate
 from jaxprice.report import fit_exponent, paired_difference
 
 HORIZONS = np.array([1e3, 1e4, 1e5])
 
 
-def test_a_paired_difference_is_scipys_paired_t_interval():
+def test_without_skew_a_paired_difference_is_scipys_paired_t_interval():
     generator = np.random.default_rng(0)
     first = generator.normal(100, 30, 40)
-    second = first + generator.normal(1, 1, 40)
+    second = first + 1 + np.outer(generator.normal(size=20), [1, -1]).ravel()
     expected = scipy.stats.ttest_rel(first[2:], second[2:]).confidence_interval()
     first[0], second[1] = np.nan, np.inf
     np.testing.assert_allclose(paired_difference(first, second)[2:], expected)
@@ -44,16 +45,35 @@ def test_what_has_no_exponent():
         fit_exponent([10, 10], np.ones((4, 2)))
 
 
-def test_the_interval_is_that_of_resampling_one_at_a_time():
-    regret = np.random.default_rng(2).gamma(4, size=(301, 3)) * HORIZONS**0.7  # several batches, one short
-    generator = np.random.default_rng(3)
-    means = [regret[generator.integers(301, size=301)].mean(axis=0) for _ in range(2000)]
-    slopes = np.polyfit(np.log(HORIZONS), np.log(means).T, 1)[0]
-    fitted = fit_exponent(HORIZONS, regret, seed=3)
-    np.testing.assert_allclose([fitted.low, fitted.high], np.quantile(slopes, [0.025, 0.975]), rtol=1e-10)
-
-
 @pytest.mark.parametrize("horizons", [None, "long", [0, 10], [10, np.inf], [10, np.nan], [[10, 20]]])
 def test_bad_horizons_are_refused(horizons):
     with pytest.raises(jp.InputError, match="horizons"):
         fit_exponent(horizons, np.ones((4, 2)))
+
+
+def test_the_interval_inverts_halls_transformation():
+    values = np.random.default_rng(0).lognormal(size=30)
+    found, a = estimate(values), scipy.stats.skew(values) / (3 * np.sqrt(30))
+    t, quantile = (found.mean - found.high) / found.stderr, scipy.stats.t.ppf(0.975, 29)
+    assert t + a * t**2 + a**2 * t**3 / 3 + a / 2 == pytest.approx(-quantile)
+    assert found.low == pytest.approx(found.mean - quantile * scipy.stats.sem(values))
+    assert estimate(-values).low == pytest.approx(-found.high)
+
+
+@pytest.mark.parametrize(("law", "mean", "most"), [("lognormal", np.exp(0.5), 0.97), ("normal", 0, 0.96)])
+def test_intervals_cover_at_64_seeds(law, mean, most):
+    found = estimate(getattr(np.random.default_rng(0), law)(size=(64, 40_000)))
+    assert 0.935 < np.mean((found.low < mean) & (mean < found.high)) < most
+
+
+def test_an_exponents_interval_is_scipys_bca():
+    regret = np.random.default_rng(0).lognormal(size=(40, 2)) * [1, 4]
+    ours = jp.report.fit_exponent([10, 100], regret, resamples=40_000)
+    theirs = scipy.stats.bootstrap(
+        regret.T,
+        lambda a, b, axis: np.log10(b.mean(axis) / a.mean(axis)),
+        paired=True,
+        n_resamples=40_000,
+        random_state=1,
+    )
+    assert ours[1:3] == pytest.approx(tuple(theirs.confidence_interval), abs=0.012)

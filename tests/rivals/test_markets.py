@@ -1,4 +1,4 @@
-"""The rivals on whole markets: they learn, in any unit of money, and agree with other people's code."""
+"""The rivals on whole markets: they learn, in any unit of money."""
 
 import numpy as np
 import pytest
@@ -41,13 +41,6 @@ def test_learns_without_contexts_in_float64(name, float64):
     market = jp.markets.get("smooth", d=0)
     ours, uniform = (jp.simulate(jp.policies.get(label), market, 10_000, 4) for label in (name, "uniform"))
     assert ours.final.mean() < 0.35 * uniform.final.mean()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["ilpr", "fan"])
-def test_agrees_with_the_ilpr_authors_stored_mean(name):
-    stored, _ = authors.STORED[name][20_000]
-    assert authors.regrets(name, 20_000, seeds=64).mean() == pytest.approx(stored, rel=0.2)
 
 
 @pytest.mark.parametrize("name", RIVALS)

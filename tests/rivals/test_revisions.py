@@ -1,48 +1,63 @@
 """Built-in results change only with a revision, so that a stored study never mixes old and new ones.
 
-After raising a revision or adding a name, run this file as a script. It adds what is missing.
+They are pinned in float64, where another processor's rounding sends no seed down another path. After raising
+a revision or adding a name, run this file as a script. It adds what is missing.
 """
 
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 import jaxprice as jp
 from jaxprice.engine.loop import REVISION
-from jaxprice.study.fingerprint import fingerprint
+from jaxprice.identity.fingerprint import fingerprint
+
+pytestmark = pytest.mark.slow
 
 FILE = Path(__file__).parent / "data" / "revisions.json"
 CASES = [(name, "smooth") for name in jp.policies.names()]
 CASES += [("uniform", name) for name in jp.markets.names() if name != "smooth"]
 
 
-def pinned(policy, market):
-    """The case's key, which holds all that sets stored results apart, and a function for its regrets."""
-    parts = jp.policies.get(policy), jp.markets.get(market)
+def key_of(policy, market):
+    """All that sets stored results apart."""
     revisions = {"engine": REVISION}
-    for part in parts:
-        revisions |= fingerprint(part, "float32")["revisions"]
-    key = f"{policy} on {market}, " + ", ".join(
+    for part in jp.policies.get(policy), jp.markets.get(market):
+        revisions |= fingerprint(part, "float64")["revisions"]
+    return f"{policy} on {market}, " + ", ".join(
         f"{name} {value}" for name, value in sorted(revisions.items())
     )
-    return key, lambda: jp.simulate(*parts, horizon=4000, seeds=6, diagnostics=False).final
 
 
-@pytest.mark.slow
+def regrets(policy, market, **options):
+    with jax.enable_x64(True):
+        return jp.simulate(
+            jp.policies.get(policy, **options), jp.markets.get(market), 4000, 6, diagnostics=False
+        ).final
+
+
+def assert_pinned(policy, market, **options):
+    expected = json.loads(FILE.read_text())[key_of(policy, market)]
+    np.testing.assert_allclose(regrets(policy, market, **options), expected, rtol=2e-5, atol=1e-3)
+
+
 @pytest.mark.parametrize(("policy", "market"), CASES)
 def test_results_are_those_of_their_revision(policy, market):
-    key, regrets = pinned(policy, market)
-    expected = np.array(json.loads(FILE.read_text())[key])
-    # Another processor's rounding can send a seed down another path.
-    assert np.isclose(regrets(), expected, rtol=2e-3, atol=1e-2).sum() >= 3
+    assert_pinned(policy, market)
+
+
+def test_a_constant_that_moves_by_a_thousandth_is_noticed():
+    with pytest.raises(AssertionError, match="Not equal"):
+        assert_pinned("lpsp", "smooth", C1=1.001 * jp.LPSP().C1)
 
 
 if __name__ == "__main__":
     stored = json.loads(FILE.read_text()) if FILE.exists() else {}
     lines = [
-        f"{json.dumps(key)}: {stored.get(key) or [round(float(value), 3) for value in regrets()]}"
-        for key, regrets in (pinned(*case) for case in CASES)
+        f"{json.dumps(key := key_of(*case))}: {stored.get(key) or regrets(*case).round(5).tolist()}"
+        for case in CASES
     ]
     FILE.write_text("{\n " + ",\n ".join(lines) + "\n}\n")

@@ -92,6 +92,7 @@ def test_schedule(policy, ends):
     assert list(policy.plan(problem(1000)).ends) == ends
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beta", [2, 4])
 def test_fan_maximises_revenue_under_the_kernel_fit(beta):
     contexts, prices, sales = uniform_history(2000)
@@ -105,6 +106,7 @@ def test_fan_maximises_revenue_under_the_kernel_fit(beta):
         assert price == pytest.approx(grid[revenue.argmax()], abs=0.02)
 
 
+@pytest.mark.slow
 def test_antitonic_probes_the_support_and_then_maximises_revenue_under_the_decreasing_fit():
     # The noise's mean of 0.25 is part of the fitted valuation, so the probes are centred.
     policy, setting = published("antitonic", noise=jp.noise.Uniform(-0.75, 1.25)), problem(10_000)
@@ -134,6 +136,7 @@ def test_antitonic_trims_unbounded_noise_at_its_quantiles():
     np.testing.assert_allclose(support, NOISE.ppf([0.05, 0.95]), atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("told", [{}, {"intercept": 0.5, "support": (-1.2, 1.2), "window": (-0.6, -0.35)}])
 def test_ilpr_inverts_the_smoothed_virtual_valuation(told):
     contexts, prices, sales = uniform_history(20_000)
@@ -161,6 +164,7 @@ def test_ilpr_inverts_the_smoothed_virtual_valuation(told):
     np.testing.assert_allclose(quote(policy, setting, state, CUSTOMERS[1:]), expected, atol=0.015)
 
 
+@pytest.mark.slow
 def test_rmlp_posts_the_best_price_under_the_last_episodes_maximum_likelihood():
     contexts, prices, sales = uniform_history(1500)
     sales[:500] = 0  # an earlier episode, which must not count
@@ -246,6 +250,7 @@ def test_vape_explores_while_unsure_and_then_plays_the_least_played_arm_in_play(
     assert eliminated >= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("d", "horizon", "given", "bins"),
     [(0, 10_000, None, 13), (0, 10**6, None, 32), (2, 10**6, None, 32), (0, 10**6, 1, 16)],
@@ -255,6 +260,7 @@ def test_piloted_ucbs_bins_follow_the_horizon_alone(d, horizon, given, bins):
     assert state.curves.coefficients.total.shape == (2, bins)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("beta", "bins", "points"), [(1, 10, [0]), (2.5, 4, [-0.98, 0, 0.98])])
 def test_piloted_ucb_forces_each_bin_and_then_maximises_the_upper_bound(beta, bins, points):
     horizon, degree = 999, len(points) - 1

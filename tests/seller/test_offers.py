@@ -28,6 +28,7 @@ class Ledger(jp.RoundPolicy):
         return state / 2 + context[0] * price * sale / 4
 
 
+@pytest.mark.slow
 def test_offers_answered_at_once_are_the_simulators_rounds():
     run, seller = simulated(Probe()), seller_of(Probe())
     feed(seller, run, 390, HORIZON)
@@ -68,7 +69,7 @@ def test_open_offers_outlive_a_save(tmp_path, monkeypatch, later_release):
     seller.quote(contexts[40:43])
     seller.save(tmp_path / "seller")
     if later_release:
-        monkeypatch.setattr(storage, "__version__", "99.0")
+        monkeypatch.setattr(storage, "layout", lambda driver: {})
     loaded = jp.Seller.load(tmp_path / "seller", Probe())
     assert loaded.open_offers == seller.open_offers and len(loaded.open_offers) == 15
     for one in (seller, loaded):

@@ -95,6 +95,7 @@ def test_it_posts_the_simulators_prices_in_batches_of_any_size(run, batch):
     np.testing.assert_allclose(feed(seller_of(Probe()), run, HORIZON, batch), run.prices, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_per_round_policy_takes_one_customer_at_a_time():
     run, seller = simulated(Stepper(), 100), seller_of(Stepper(), 100)
     with pytest.raises(jp.InputError, match="learns after every sale, so batch_limit is 1"):
@@ -123,6 +124,7 @@ def test_named_policies_across_a_save_in_mid_epoch(name, tmp_path, float64):
     np.testing.assert_allclose(np.concatenate([before, after]), run.prices, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_batch_sizes_and_new_sellers_share_two_programs(run, compiles):
     for step, batch in enumerate([2, 1, 33, 64, 65, 200, 390]):
         feed(jp.Seller(Probe(step), 2, 2.0 + step, HORIZON, seed=step), run, 400, batch)
@@ -178,6 +180,7 @@ def test_bad_arguments(changes, message):
         jp.Seller(**{"policy": Probe(), "d": 2, "p_max": 2.0, "horizon": 10} | changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pending", [0, 5, 300])
 @pytest.mark.parametrize("changed", [None, "release", "leaves", "stages"])
 def test_save_and_load_and_the_replay_of_another_releases_file(run, tmp_path, monkeypatch, pending, changed):

@@ -264,8 +264,15 @@ def regret(module, case):
     return float(jp.simulate(*module.CASES[case](), horizon_of(case), seeds=1).final[0])
 
 
+# Each edit of a JAX policy compiles. Those that only change a number reach its program in one way.
+SIMULATED = {
+    (case, kind): edit
+    for number, ((case, kind), edit) in enumerate(EDITS.items())
+    if case != "policy" or kind not in _OF_ANY_POLICY or number % 8 == 0
+}
+
 if __name__ == "__main__":
-    versions = {(case, ""): ("", "") for case, _ in EDITS} | EDITS
+    versions = {(case, ""): ("", "") for case, _ in SIMULATED} | SIMULATED
     for number, ((case, kind), edit) in enumerate(versions.items()):
         module = load(Path(f"version{number}").absolute(), *edit)
         print(json.dumps([case, kind, cell_id(module, case), regret(module, case)]), flush=True)

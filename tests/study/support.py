@@ -44,16 +44,9 @@ def arguments(folder, seeds=12, horizon=HORIZON):
     ]
 
 
-def environment(tmp_path, **more):
-    """For a process that writes only to `tmp_path`, or to the compilation cache that the tests were given."""
-    return os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")} | more
-
-
 def start(tmp_path, *words, **variables):
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    return subprocess.Popen(
-        list(map(str, words)), cwd=tmp_path, env=environment(tmp_path, **variables), **pipes
-    )
+    return subprocess.Popen(list(map(str, words)), cwd=tmp_path, env=os.environ | variables, **pipes)
 
 
 def finish(process):

@@ -8,7 +8,7 @@ import pytest
 
 import jaxprice as jp
 from jaxprice.core.encoding import encode
-from jaxprice.logs.market import FittedMarket
+from jaxprice.logs.fit.market import FittedMarket
 from jaxprice.study import specs
 from tests.study.support import ROOT
 

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import jaxprice as jp
-from jaxprice.core.editions import holds_users_code
-from jaxprice.study import definition, identity
-from jaxprice.study import fingerprint as fingerprints
+from jaxprice.identity import changes
+from jaxprice.identity import fingerprint as fingerprints
+from jaxprice.identity.editions import holds_users_code
+from jaxprice.study import definition
 from tests.study.support import ROOT, finish, start
 
 
@@ -19,7 +20,7 @@ def fingerprint(component):
 
 
 def test_no_built_in_is_traced_for_its_identity():
-    fitted = jp.load_market(ROOT / "tests" / "release" / "stored" / "market.json")
+    fitted = jp.load_market(ROOT / "tests" / "release" / "stored" / "v0_1" / "market.json")
     built_in = [*map(jp.policies.get, jp.policies.names()), *map(jp.markets.get, jp.markets.names()), fitted]
     assert not any(map(holds_users_code, built_in))
 
@@ -40,7 +41,7 @@ def test_a_markets_data_count():
     changed = rows.copy()
     changed[321, 1] += 1e-3
     assert market(rows) == market(np.asfortranarray(rows))
-    assert identity.differences(market(rows), market(changed)) == ["the data in contexts.rows"]
+    assert changes.differences(market(rows), market(changed)) == ["the data in contexts.rows"]
 
 
 def test_a_built_in_is_its_name_values_and_revision(monkeypatch):
@@ -48,7 +49,7 @@ def test_a_built_in_is_its_name_values_and_revision(monkeypatch):
         before = fingerprint(make())
         with monkeypatch.context() as patch:
             patch.setattr(jp.LPSP, "_revision", 7)
-            return identity.differences(before, fingerprint(make()))
+            return changes.differences(before, fingerprint(make()))
 
     class Extends(jp.LPSP):
         def diagnostics(self, problem, state):
@@ -63,7 +64,7 @@ def test_the_engines_revision_counts(monkeypatch):
     monkeypatch.setattr(definition, "REVISION", 7)
     after = jp.Study("smooth", "uniform", 10).tasks[0]
     assert before.cell.id != after.cell.id
-    assert identity.changes(before.identity, after.identity) == ["the engine's revision (was 1, is 7)"]
+    assert changes.between(before.identity, after.identity) == ["the engine's revision (was 1, is 7)"]
 
 
 def test_a_new_field_at_its_neutral_value_changes_nothing():

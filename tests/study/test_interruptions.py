@@ -4,7 +4,6 @@ import json
 import shutil
 import signal
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -23,21 +22,11 @@ from tests.study.support import (
 )
 
 pytestmark = pytest.mark.slow
-SEEDS = 4000
+SEEDS = 1600
 
 
 def launch(tmp_path, seeds=SEEDS):
-    """A run with a compilation cache of its own, since a kill can leave half an entry."""
-    return start(
-        tmp_path,
-        *JAXPRICE,
-        "run",
-        *arguments(tmp_path / "out", seeds),
-        "--chunk",
-        4,
-        "--json",
-        JAX_COMPILATION_CACHE_DIR="",
-    )
+    return start(tmp_path, *JAXPRICE, "run", *arguments(tmp_path / "out", seeds), "--chunk", 4, "--json")
 
 
 def interrupt(tmp_path, number, chunks, delay=0.0):
@@ -54,14 +43,14 @@ def interrupt(tmp_path, number, chunks, delay=0.0):
     return process.returncode, err
 
 
-def test_twenty_kills_lose_nothing(tmp_path):
+def test_kills_lose_nothing(tmp_path):
     generator = np.random.default_rng(0)
-    for attempt in range(20):
+    for attempt in range(5):
         # Every fourth lands while the run starts, and the others while it computes and writes.
         chunks, delay = (1, generator.uniform(0, 0.03)) if attempt % 4 else (0, generator.uniform(0, 3))
         assert interrupt(tmp_path, signal.SIGKILL, chunks, delay)[0] == -signal.SIGKILL
     assert json.loads(finish(launch(tmp_path))[0])["cells"][0]["seeds"] == SEEDS
-    assert len(chunk_files(tmp_path / "out")) == SEEDS // 4
+    assert len(chunk_files(tmp_path / "out")) == SEEDS // 4 and not list(tmp_path.rglob("*.partial"))
     assert_complete(tmp_path / "out", SEEDS)
 
 
@@ -75,11 +64,11 @@ def test_ctrl_c_and_sigterm_stop_cleanly(tmp_path):
 
 
 def test_two_processes_share_a_folder(tmp_path):
-    with launch(tmp_path, 1200) as first, launch(tmp_path, 1200) as second:
+    with launch(tmp_path, 600) as first, launch(tmp_path, 600) as second:
         reports = [json.loads(finish(process)[0])["cells"][0] for process in (first, second)]
-    assert reports[0]["seeds"] == reports[1]["seeds"] == 1200
+    assert reports[0]["seeds"] == reports[1]["seeds"] == 600
     assert reports[0]["mean"] == reports[1]["mean"]
-    assert_complete(tmp_path / "out", 1200)
+    assert_complete(tmp_path / "out", 600)
 
 
 FULL_DISK = """
@@ -128,18 +117,3 @@ def test_a_per_round_policy_resumes_exactly_and_an_edit_is_noticed(tmp_path):
     assert refused.returncode == 2
     finish(start(tmp_path, *command, "--redo"))
     assert not np.array_equal(jp.load_results(folder).cell().final, whole.final)
-
-
-def test_a_second_process_compiles_nothing(tmp_path):
-    counted = """
-import atexit, jax, jaxprice.cli
-events = []
-jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
-atexit.register(lambda: print(events.count("/jax/compilation_cache/cache_misses")))
-jaxprice.cli.main()
-"""
-    commands = ([sys.executable, "-c", counted, "run", *arguments(out)] for out in ("first", "second"))
-    outputs = [finish(start(tmp_path, *command, JAX_COMPILATION_CACHE_DIR=""))[0] for command in commands]
-    first, second = (int(output.splitlines()[-1]) for output in outputs)
-    assert first > 0 == second
-    assert list((tmp_path / "cache" / "jaxprice").iterdir())

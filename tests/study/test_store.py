@@ -12,6 +12,7 @@ import scipy.stats
 import xarray as xr
 
 import jaxprice as jp
+from jaxprice.core.statistics import estimate
 from jaxprice.engine.simulation import Rows
 from jaxprice.study import chunks
 from jaxprice.study.execution import Watcher
@@ -47,6 +48,7 @@ def test_more_seeds_and_policies_compute_only_what_is_new(tmp_path):
     np.testing.assert_array_equal(jp.load_results(tmp_path).cell().regret, reference(12)[:5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", [3, 20])
 def test_shards_cover_the_study_once(tmp_path, parts):
     study = small_study()
@@ -164,7 +166,7 @@ def test_the_views_agree_and_xarray_alone_opens_the_files(tmp_path):
         "views",
         0,
         "float32",
-        1,
+        2,
     )
     assert about["computed_with"][0]["versions"]["jaxprice"] == jp.__version__
     assert "cpu" in about["computed_with"][0]["device"]
@@ -173,15 +175,14 @@ def test_the_views_agree_and_xarray_alone_opens_the_files(tmp_path):
 
     _, curve = results.curve(results.cells[0])
     exact = reference(12).astype(float)
-    np.testing.assert_allclose(
-        curve[2:], scipy.stats.t.interval(0.95, 11, exact.mean(0), scipy.stats.sem(exact))
-    )
+    np.testing.assert_allclose(curve[:2], [exact.mean(0), scipy.stats.sem(exact)])
+    np.testing.assert_allclose(curve[2:], estimate(exact)[2:], rtol=1e-6)
 
 
 def test_any_diagnostic_can_be_stored(tmp_path):
     found = {"final": np.ones(2, bool), "θ hat": np.ones((2, 3), np.uint32), "empty": np.ones((2, 0))}
     rows, curve = np.arange(2, dtype=np.int32), np.zeros((2, 1))
-    result = Rows(rows, rows[1:], curve, curve, curve[:, 0], found)
+    result = Rows(rows, rows[1:], curve, curve, curve[:, 0], found, rows < 0, curve[:, 0])
     chunks.write(tmp_path, chunks.from_rows(result, 1.0, {}))
     stored = xr.load_dataset(next(tmp_path.iterdir()), engine="scipy")
     assert (stored.final.sum(), stored.diagnostic_final.sum(), stored.diagnostic___hat.sum()) == (0, 2, 6)

@@ -55,6 +55,7 @@ def test_any_pytree_comes_back_from_json_as_it_was(field, make):
         assert (new.dtype == old.dtype and np.array_equal(old, new)) if eqx.is_array(old) else new is old
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [pytest.param("gradient", marks=pytest.mark.slow), "evolution"])
 def test_an_array_is_tuned_beside_a_number(method):
     tuned = jp.tune(Plane(), MARKET, 100, parameters={"level": None, "slopes": (-0.3, 0.3)}, method=method)
@@ -92,6 +93,7 @@ def test_check_gradient_has_a_row_for_each_entry_or_for_a_whole_module():
     assert 0 < row.gradient == pytest.approx(row.finite_difference, rel=0.02)
 
 
+@pytest.mark.slow
 def test_version_2_opens_whole():
     tuned = jp.tuning.load_tuned(Path(__file__).parent / "data" / "tuned-v2.json")
     final = jp.simulate(tuned.policy, MARKET, 100, 16, seed=1000).final

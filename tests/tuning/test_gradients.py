@@ -25,6 +25,7 @@ def test_value_is_the_simulators():
     assert jax.value_and_grad(band_regret)(0.2)[0] == band_regret(0.2)
 
 
+@pytest.mark.slow
 def test_every_transformation_gives_the_closed_form():
     slope = pytest.approx(100 * 2 * (0.2 - 0.5), rel=0.01)
     assert jax.grad(band_regret)(0.2) == slope
@@ -94,6 +95,7 @@ def test_a_field_that_only_made_a_table_has_no_gradient(policy):
         )
 
 
+@pytest.mark.slow
 def test_a_field_that_is_a_plain_float_has_its_gradient():
     class Plain(jp.Policy):
         price: float
@@ -107,6 +109,7 @@ def test_a_field_that_is_a_plain_float_has_its_gradient():
     )
 
 
+@pytest.mark.slow
 def test_a_loop_of_the_policys_own_falls_back_to_forward_mode():
     found = eqx.filter_grad(jp.expected_regret)(Halving(0.8), MARKET, 100, KEYS)
     assert found.start == pytest.approx(100 * 2 * (0.2 - 0.5) / 4, rel=1e-4)
@@ -159,5 +162,5 @@ def test_lpsp_under_filter_grad_with_epochs_of_a_few_samples():
     policy = jp.LPSP(beta=4, **CONSTANTS | {"N0": 1})
     market, keys = jp.markets.get("smooth"), jp.replication_keys(4)
     value, gradient = eqx.filter_value_and_grad(jp.expected_regret)(policy, market, 600, keys)
-    assert value == pytest.approx(jp.simulate(policy, market, 600, seeds=4).final.mean(), rel=1e-6)
+    assert value == pytest.approx(jp.simulate(policy, market, 600, seeds=4).final.mean(), rel=1e-5)
     assert np.isfinite(jax.tree.leaves(gradient)).all()

@@ -26,6 +26,7 @@ def exact_regret(theta, intercept, scale, high, cost, price):
     return np.mean(best - (price - cost) * scipy.special.expit((index - price) / scale))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["pathwise", pytest.param("paired", marks=pytest.mark.slow)])
 def test_each_kind_of_market_parameter_has_the_exact_gradient(estimator):
     def regret(values):

@@ -10,16 +10,15 @@ import optax
 import pytest
 
 import jaxprice as jp
-from jaxprice.engine.simulation import Simulation
-from jaxprice.tuning import measuring
 from jaxprice.tuning.objective import FIRST_TUNING_INDEX, Objective
 from jaxprice.tuning.planning import plan
-from tests.tuning.policies import Band, Stairs, flat_market
+from tests.tuning.policies import Band, flat_market
 
 MARKET = flat_market()
 CENTRE = {"centre": (0.1, 0.9)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gradient", "evolution", "grid"])
 def test_each_method_finds_the_best_price(method):
     tuned = jp.tune(Band(spread=0.01), MARKET, 100, parameters=CENTRE, method=method, points=33)
@@ -27,6 +26,7 @@ def test_each_method_finds_the_best_price(method):
     assert tuned.policy.centre == tuned.parameters["centre"]
 
 
+@pytest.mark.slow
 def test_report_is_paired_on_the_simulators_first_seeds():
     tuned = jp.tune(Band(), MARKET, 100, parameters=CENTRE, budget=5000, holdout=16, seed=3)
     before, after = (jp.simulate(policy, MARKET, 100, 16, 3).final for policy in (Band(), tuned.policy))
@@ -37,6 +37,7 @@ def test_report_is_paired_on_the_simulators_first_seeds():
     assert 4000 < tuned.history.rounds.iloc[-1] <= 5000
 
 
+@pytest.mark.slow
 def test_each_step_has_fresh_seeds_that_the_report_never_uses(monkeypatch):
     batches, original = [], Objective.measure
 
@@ -51,12 +52,14 @@ def test_each_step_has_fresh_seeds_that_the_report_never_uses(monkeypatch):
     assert len(set.union(*batches)) == 128 + 5 * 8
 
 
+@pytest.mark.slow
 def test_bounds_hold_under_any_optimiser():
     tuned = jp.tune(Band(), MARKET, 100, parameters={"centre": (0.1, 0.3)}, optimiser=optax.sgd(5.0))
     assert tuned.parameters["centre"] == pytest.approx(0.3)
     assert tuned.history.centre.max() <= 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gradient", "evolution"])
 def test_a_plateau_is_left(method):
     # Above p_max every price is clipped to it, so regret is exactly flat there.
@@ -64,6 +67,7 @@ def test_a_plateau_is_left(method):
     assert tuned.parameters["centre"] == pytest.approx(0.5, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_static_parameter_is_chosen_from_its_list():
     assert jp.tune(Band(), MARKET, 100, parameters={"offset": [0, 30]}).policy.offset == 30
 
@@ -77,21 +81,7 @@ def test_a_constant_with_no_value_starts_between_its_bounds():
     assert tuned.policy.price == pytest.approx(2, abs=0.1)
 
 
-@pytest.mark.parametrize(("method", "batches"), [("gradient", 2), ("evolution", 2), ("grid", 1)])
-def test_a_steps_candidates_run_as_one_batch_in_one_program(method, batches, monkeypatch):
-    simulations = []
-
-    def spy(*arguments, **options):
-        simulations.append(Simulation(*arguments, **options))
-        return simulations[-1]
-
-    monkeypatch.setattr(measuring, "Simulation", spy)
-    budget = {"gradient": 2400, "evolution": 13_600, "grid": None}[method]
-    jp.tune(Stairs(0.26), MARKET, 100, parameters={"price": (0.1, 0.9)}, method=method, budget=budget)
-    assert len(simulations) == 1 + batches + 1  # with the start's regret and the report
-    assert len({simulation.program for simulation in simulations}) == 1
-
-
+@pytest.mark.slow
 def test_cases_are_normalised_by_their_starting_regret():
     # The second market's regret is larger, but each counts in proportion to its own start.
     start, best = 0.2, np.array([0.5, 1.0])
@@ -109,6 +99,7 @@ def test_tail_averages_the_worst_seeds():
     assert found == pytest.approx(finals[-4:].mean(), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_floor_on_coverage_keeps_the_best_price_in_the_interval():
     start, spread = Band(0.4, 0.3), {"spread": (0.01, 0.3)}
     with pytest.warns(RuntimeWarning, match="for 0% of customers in case 0, down from 100%"):
@@ -118,6 +109,7 @@ def test_a_floor_on_coverage_keeps_the_best_price_in_the_interval():
     assert 0.1 < floored.parameters["spread"] < 0.2
 
 
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path):
     def interrupt(done, steps):
         if done == 4:
@@ -180,7 +172,7 @@ def test_an_edit_that_the_policy_would_ignore_is_refused(load, tmp_path):
     ("text", "message"),
     [
         ("{", "not a tuned policy"),
-        ('{"format": "jaxprice-policy", "policy": {}, "version": 3}', "format version 3"),
+        ('{"format": "jaxprice-policy", "policy": {}, "version": 4}', "format version 4"),
     ],
 )
 def test_a_foreign_file_is_refused(tmp_path, text, message):
@@ -237,3 +229,8 @@ def test_auto_spends_a_short_budget_on_paired_gradients(monkeypatch, evaluations
     with pytest.raises(LookupError) as planned:
         jp.tune(jp.LPSP(), jp.markets.get("smooth"), 1000, parameters=["C1"], budget=evaluations * 8 * 1000)
     assert (type(planned.value.args[0]).__name__, planned.value.args[1]) == (kind, steps)
+
+
+def test_a_file_of_version_3_opens_whole():
+    tuned = jp.tuning.load_tuned(Path(__file__).parent / "data" / "tuned-v3.json")
+    assert tuned.parameters == {"price": 0.75} and tuned.history.price.tolist() == [0.5, 0.75]

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float
 
-from jaxprice.core.compiling import compiled
+from jaxprice.compiling import compiled
 from jaxprice.core.linalg import solve_positive
 from jaxprice.core.numerics import matmul, select
 from jaxprice.policies.learned.model import BUMPS, log_odds

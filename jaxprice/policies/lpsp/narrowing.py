@@ -8,6 +8,7 @@ hold and revenue has one peak, it keeps p*.
 
 import functools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,8 @@ from jaxprice.estimators.bins import Features
 Interval = tuple[Float[Array, " n"], Float[Array, " n"]]
 
 
+# Whatever is called for each cell is under jit, so that it is traced and lowered once.
+@jax.jit
 def revenue_bounds(prices: Array, demand: Array, bound: Array) -> tuple[Array, Array]:
     """The pessimistic and the optimistic revenue, with the bounds on g clipped to [0, 1]."""
     return prices * clamp(demand - bound, 0, 1), prices * clamp(demand + bound, 0, 1)
@@ -30,21 +33,32 @@ def keep_plausible(interval: Interval, pessimistic: Iterable[Array], optimistic:
     """The part of the interval that may still hold the best price, from a row (n,) of revenues a cell."""
     lower, upper = interval
     # Row by row, the cells compile to one pass over the customers; a reduction is several times slower.
-    level = functools.reduce(lambda best, row: jnp.where(row > best, row, best), pessimistic)
+    level = functools.reduce(_higher, pessimistic)
     rows = list(optimistic)
     cell = (upper - lower) / len(rows)
     return lower + cell * _cells_dropped(rows, level), upper - cell * _cells_dropped(rows[::-1], level)
 
 
+@jax.jit
+def _higher(best: Array, row: Array) -> Array:
+    return jnp.where(row > best, row, best)
+
+
+@jax.jit
 def _cells_dropped(optimistic: list[Array], level: Array) -> Array:
     """The distance from the first row's end to the first crossing of `level`, in cells, less one."""
-    first = jnp.zeros_like(level)
-    inside = outside = level
+
+    @jax.jit
+    def look(crossing: tuple[Array, ...], number: Any, row: Array, before: Array) -> tuple[Array, ...]:
+        kept = row >= level
+        return tuple(
+            jnp.where(kept, new, old) for new, old in zip((number, row, before), crossing, strict=True)
+        )
+
+    crossing = jnp.zeros_like(level), level, level
     for number in reversed(range(1, len(optimistic))):
-        kept = optimistic[number] >= level
-        first = jnp.where(kept, number, first)
-        inside = jnp.where(kept, optimistic[number], inside)
-        outside = jnp.where(kept, optimistic[number - 1], outside)
+        crossing = look(crossing, float(number), optimistic[number], optimistic[number - 1])
+    first, inside, outside = crossing
     dropped = first - 0.5 - (inside - level) / (inside - outside)
     # Written so that NaN, from a fit that overflowed, drops nothing.
     return jnp.where((optimistic[0] < level) & (dropped > 0), dropped, 0)

@@ -1,7 +1,9 @@
 """Algorithm 3's loop: what LPSP remembers, how it prices, and how an epoch ends."""
 
+import functools
 from typing import Any, ClassVar, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +20,8 @@ from jaxprice.estimators.confidence import confidence_bound
 from jaxprice.estimators.constrained import constrained_least_squares
 from jaxprice.estimators.local_polynomial import degree_of, fit_local_polynomial
 from jaxprice.estimators.logged_pilot import fit_logged_pilot, require_price_variation
-from jaxprice.estimators.pilot import Pilot, fit_pilot, warn_of_outliers
+from jaxprice.estimators.outliers import without_outliers
+from jaxprice.estimators.pilot import Pilot, fit_pilot
 from jaxprice.estimators.whitening import Whitening
 from jaxprice.policies.lpsp import schedule
 from jaxprice.policies.lpsp.defaults import defaults
@@ -75,7 +78,8 @@ class LPSP(Policy):
     pilot: an estimate from offline data (section 3); there is then no pilot stage.
     fused: on a Hopper or later GPU, narrow in one kernel. It has not been run on a real card.
 
-    Each row of a history replaces a round of the pilot, which is then fitted by `fit_logged_pilot`.
+    Each row of a history replaces a round of the pilot. Then, and under a cost, a floor or a menu, the pilot
+    is fitted by `fit_logged_pilot`. Rows with a wild feature are left out of it.
     """
 
     beta: float = setting(2.0, at_least=1, at_most=8)
@@ -96,6 +100,8 @@ class LPSP(Policy):
     all_data: bool = setting(False)
     pilot: Pilot | None = None
     fused: bool = setting(False)
+    # The engine knows it beforehand. A plain default would be missing from the instance, and so its pytree.
+    _has_no_floor: bool = eqx.field(default_factory=bool, static=True, init=False)
 
     _host_settings: ClassVar = ("short_power", "N0", "pilot_length", "bins", "rounding_period")
     _neutral: ClassVar[dict[str, Any]] = {"fused": False}
@@ -133,11 +139,6 @@ class LPSP(Policy):
         if self.pilot is not None:
             raise InputError("LPSP takes a pilot or a history to fit one to, not both")
         require_price_variation(contexts, prices, sales)
-        warn_of_outliers(contexts, "the history")
-
-    def _review_first_stage(self, contexts: np.ndarray) -> None:
-        if self.pilot is None:
-            warn_of_outliers(contexts, "the customers")
 
     def _bins(self, problem: Problem, state: State, capacity: int) -> Bins:
         return make_bins(state.pilot, problem.p_max, take(problem.derived(self).bins, state.stage), capacity)
@@ -200,8 +201,7 @@ class LPSP(Policy):
 
     def refit(self, problem: Problem, state: State, log: Log) -> State:
         def end_pilot() -> State:
-            fit = fit_logged_pilot if problem.history_rows else fit_pilot
-            return state._replace(pilot=fit(log, problem.p_max))
+            return state._replace(pilot=self._fit_pilot(problem, without_outliers(log)))
 
         def end_epoch() -> State:
             polynomials, residual = self._fit_epoch(problem, state, log.history if self.all_data else log)
@@ -212,6 +212,15 @@ class LPSP(Policy):
 
         ended = jax.lax.cond(state.stage == 0, end_pilot, end_epoch) if self.pilot is None else end_epoch()
         return ended._replace(stage=state.stage + 1, visits=jnp.zeros_like(state.visits))
+
+    def _fit_pilot(self, problem: Problem, log: Log) -> Pilot:
+        """Algorithm 1, where the prices were uniform from zero up. Otherwise it would be biased."""
+        logged, uniform = (
+            functools.partial(fit, log, problem.p_max) for fit in (fit_logged_pilot, fit_pilot)
+        )
+        if problem.history_rows or problem.menu is not None:
+            return logged()
+        return uniform() if self._has_no_floor else jax.lax.cond(problem.terms.lowest > 0, logged, uniform)
 
     def _fit_epoch(self, problem: Problem, state: State, log: Log) -> tuple[BinPolynomials, Array]:
         """Lines 18 and 19, and the solver's largest residual."""

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxprice.core.numerics import argmax, matmul, read_table, take
+from jaxprice.core.threefry import unrolled
 from jaxprice.estimators.spline import basis
 from jaxprice.policies.spline_thompson import grid
 from jaxprice.policies.spline_thompson.belief import Belief
@@ -48,7 +49,9 @@ class Draws(NamedTuple):
 def make_draws(belief: Belief, root: Array, frame: Frame, spread: Array, key: PRNGKeyArray) -> Draws:
     """Draws in opposite pairs, `spread` standard deviations wide, with even shares."""
     model, lines, size = belief.model, len(belief.model.line), len(belief.model.bend)
-    half = spread * matmul(jax.random.normal(key, (DRAWS // 2, len(root)), jnp.float32).astype(float), root)
+    half = spread * matmul(
+        jax.random.normal(unrolled(key), (DRAWS // 2, len(root)), jnp.float32).astype(float), root
+    )
     line, departures, bend = jnp.split(jnp.concatenate([half, -half]), [lines, len(root) - size], axis=1)
 
     stretch = matmul(line[:, 2:], matmul(frame.units.correlation, frame.direction))

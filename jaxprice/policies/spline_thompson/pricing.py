@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxprice.core.numerics import clamp, take
+from jaxprice.core.numerics import clamp, reduced, take
 from jaxprice.policies.spline_thompson import grid
 from jaxprice.policies.spline_thompson.model import Response
 
@@ -56,6 +56,8 @@ class Demand(NamedTuple):
 
 def _last_best(values: Float[Array, "n k"]) -> Int[Array, " n"]:
     """Of the places that tie for the maximum but for rounding, the last."""
-    top = values.max(axis=1, keepdims=True)
+    top = reduced(jnp.maximum, values, 1)[:, None]
     places = jnp.arange(values.shape[1], dtype=float)[None]
-    return jnp.where(values >= top - 1e-6 * jnp.abs(top), places, 0).max(axis=1).astype(jnp.int32)
+    return reduced(jnp.maximum, jnp.where(values >= top - 1e-6 * jnp.abs(top), places, 0), 1).astype(
+        jnp.int32
+    )

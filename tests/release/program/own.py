@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import jaxprice as jp
 
@@ -122,12 +123,77 @@ class Floored(jp.Policy):
 
 
 class KnowsTheIndex(jp.Policy):
+    """Informed, and its prices depend on the horizon."""
+
     intercept: float = jp.constant(None)
     market: jp.Market | None = None
     told = ("intercept", "market")
 
     def quote(self, problem, state, contexts, uniforms, valid):
-        return 0.8 * (self.intercept + contexts @ self.market.theta), state
+        share = 1 - 1 / math.log(problem.horizon)
+        return share * (self.intercept + contexts @ self.market.theta), state
+
+
+class Linear(jp.Policy):
+    """An array to train, and one program for all horizons."""
+
+    weights: jax.Array = jp.constant()
+    differentiable = ("weights",)
+
+    def from_horizon(self, problem):
+        return {"discount": 1 - problem.horizon**-0.5}
+
+    def quote(self, problem, state, contexts, uniforms, valid):
+        prices = problem.derived(self)["discount"] * (self.weights[0] + contexts @ self.weights[1:])
+        return jnp.clip(prices, 0, problem.p_max), state
+
+
+class Pacer(jp.RoundPolicy):
+    """Reads every term of trade, and starts from the mean price of a history."""
+
+    uses_history = True
+
+    def plan(self, problem):
+        return jp.Plan(ends=(0,), sequential=True)
+
+    def init(self, problem):
+        return problem.p_max / 2, jnp.zeros(()), jnp.zeros(())
+
+    def refit(self, problem, state, log):
+        total = log.sum(lambda contexts, prices, sales, valid: jnp.where(valid, prices, 0).sum())
+        return total / problem.history_rows, *state[1:]
+
+    def price(self, problem, state, context, uniform):
+        return state[0]
+
+    def update(self, problem, state, context, price, sale):
+        price, sold, served = state
+        price += 0.05 * (sale - problem.stock.pace(sold, served))
+        return jnp.clip(price, problem.p_min, problem.p_max), sold + sale, served + 1
+
+    def diagnostics(self, problem, state):
+        terms = problem.cost, problem.p_min, problem.p_max, problem.menu[-1], problem.allowed(state[0])
+        terms += problem.stock.units, problem.stock.rounds, problem.history_rows
+        return {"terms": jnp.stack([jnp.asarray(term, float) for term in terms])}
+
+
+class Greedy:
+    """Plain NumPy."""
+
+    regret_exponent = 1.0
+
+    def __init__(self, d, p_max, horizon, rng, terms, arms=10):
+        self.prices, self.rng = np.linspace(terms.p_min, p_max, arms), rng
+        self.earned, self.tried = np.zeros(arms), np.ones(arms)
+
+    def price(self, context):
+        explores = self.rng.random() < 0.1
+        return self.rng.choice(self.prices) if explores else self.prices[np.argmax(self.earned / self.tried)]
+
+    def update(self, context, price, sale):
+        arm = np.abs(self.prices - price).argmin()
+        self.earned[arm] += price * sale
+        self.tried[arm] += 1
 
 
 class Gumbel(jp.noise.Noise):
@@ -153,5 +219,14 @@ def curved(context, price):
     return jax.nn.sigmoid((1 + context[0] * context[1] - price) / 0.1)
 
 
+def weekly(context, price, t):
+    return jax.nn.sigmoid((jnp.where(t % 7 < 2, 1.4, 1.0) + 0.3 * context[0] - price) / 0.1)
+
+
 def draw(key):
-    return jp.markets.get("kinked", theta=0.2 * jax.random.normal(key, (2,)))
+    """Every kind of market in one, since each structure costs a compile."""
+    calm = jp.markets.get(
+        "kinked", theta=0.2 * jax.random.normal(key, (2,)), noise=Gumbel(), contexts=Coins()
+    )
+    gradual = jp.markets.Drifting(calm, calm.replace(intercept=1.3))
+    return jp.markets.Changing([gradual, jp.DemandMarket(weekly, 2.0, Seasons())], at=[0.6])

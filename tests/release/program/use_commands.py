@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 from own import HORIZON, SEEDS
 from use_logs import assert_near_truth, make_offers
 
@@ -71,11 +72,14 @@ def run_and_report(record):
     jaxprice("report results/shop", code=1)
     document = jaxprice("run shop.toml --json")
     assert document["complete"] and Path("results/shop/regret.png").is_file()
-    fields = ("horizon", "informed", "seeds", "missing", "failed", "mean", "stderr", "low", "high", "median")
+    fields = ("horizon", "informed", "seeds", "missing", "failed", "mean", "stderr", "median", "share")
     record.values("run", [[cell[key] for key in (*fields, "p95", "clipped")] for cell in document["cells"]])
-    assert all(cell["cpu_seconds"] >= 0 for cell in document["cells"])
+    for cell in document["cells"]:
+        assert cell["low"] < cell["mean"] < cell["high"] and cell["cpu_seconds"] >= 0
+        assert cell["benchmark"] == "best revenue"
 
-    document = jaxprice("report results/shop --baseline mine --out tables --json")
+    shown = "--policy mine --policy fixed:price=1 --size 6.5x3"
+    document = jaxprice(f"report results/shop {shown} --baseline mine --out tables --json")
     record.values("report", [row["mean"] for row in document["differences"]])
     tables = [
         f"{name}.{kind}" for name in ("regret", "differences", "exponents") for kind in ("md", "csv", "tex")
@@ -85,9 +89,14 @@ def run_and_report(record):
 
 
 def run_from_flags(record):
-    flags = f"--market smooth --horizon {HORIZON} --seeds {SEEDS} --seed 2 --out flags --chunk {SEEDS}"
+    flags = f"--market kinked --horizon {HORIZON} --seeds {SEEDS} --seed 2 --out flags --chunk {SEEDS}"
     document = jaxprice(f"run {flags} --policy fixed:price=0.9 --device cpu --float64 --redo --json")
     record.values("run from flags", document["cells"][0]["mean"])
+    document = jaxprice(f"run {flags} --policy own:Greedy:arms=5 --recompute all --json")
+    assert document["complete"] and document["cells"][0]["mean"] > 0
+    Path("old.csv").write_text("a,b,price,sale\n0.1,0.2,0.9,1\n0.3,0.1,1.4,0\n")
+    terms = "--market smooth:cost=0.3,menu=[0.6,0.9] --policy rmlp --policy rmlp:history=old.csv"
+    assert len(jaxprice(f"run {terms} --horizon 100 --dry-run --json")["cells"]) == 2
     jaxprice("run --policy lpsq", code=2)
 
 
@@ -101,7 +110,8 @@ def submit():
     study = "shop.toml --market kinked --policy uniform --horizon 100 --seeds 4 --seed 1 --out queued"
     cluster = "--tasks 2 --partition short --gpus 1 --cpus 2 --time 00:10:00 --mem 8G --sbatch account=lab"
     with mock.patch.dict(os.environ, PATH=os.getcwd()):  # so that no real cluster gets a job
-        refusal = jaxprice(f"submit {study} {cluster} --chunk 2 --float64 --redo --json", code=2)
+        flags = "--chunk 2 --float64 --redo --recompute all --json"
+        refusal = jaxprice(f"submit {study} {cluster} {flags}", code=2)
     assert "PATH" in refusal, refusal
 
 
@@ -126,11 +136,21 @@ def paper():
 def fit():
     make_offers().to_excel("offers.xlsx", sheet_name="spring", index=False)
     columns = "--price price --sale sold --features income,branch --categorical branch"
-    document = jaxprice(f"fit offers.xlsx {columns} --sheet spring --out shop.json --plot curve.svg --json")
+    saved = "--out shop.json --family family.json --plot curve.svg"
+    document = jaxprice(f"fit offers.xlsx {columns} --sheet spring --cost 2 {saved} --json")
+    low, high = document["best_price_interval"]
+    assert low <= document["best_price"] <= high and document["expected_gain"] > 0
     assert_near_truth(document["theta"])
     assert Path("curve.svg").is_file()
-    planned = jaxprice("run --market shop.json --policy grid.json --horizon 100 --dry-run --json")
-    assert len(planned["cells"]) == 1
+    markets = "--market shop.json --market family.json"
+    assert len(jaxprice(f"run {markets} --policy grid.json --horizon 100 --dry-run --json")["cells"]) == 2
     method = "--method local-polynomial --beta 2 --decimal , --encoding latin-1"
     make_offers().to_csv("offers.csv", index=False, sep=";", decimal=",")
     assert_near_truth(jaxprice(f"fit offers.csv {columns} {method} --json")["theta"])
+
+    survey = make_offers().assign(sold=lambda rows: 3 * rows.sold, times=1, person=np.arange(1000) // 2, x=0)
+    survey.to_csv("survey.csv", index=False)
+    reading = "--exclude x --categorical branch --sold-when '>0' --weight times --cluster person"
+    assert_near_truth(jaxprice(f"fit survey.csv --price price --sale sold {reading} --json")["theta"])
+    Path("counts.csv").write_text("price,shown,sold\n10,150,125\n20,160,98\n40,140,51\n80,150,22\n")
+    assert jaxprice("fit counts.csv --price price --sale sold --offers shown --json")["rows"] == 600

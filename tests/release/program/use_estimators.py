@@ -24,7 +24,15 @@ def run(record):
     assert isinstance(spline, jp.estimators.SplineFit)
     np.testing.assert_allclose(spline.theta, THETA, atol=0.08)
     truth = 1 / (1 + np.exp((at[1] - 1 - at[0] @ THETA) / 0.15))
-    np.testing.assert_allclose(spline.demand(*at), truth, atol=0.1)
+    demand, logit, logit_se, tail, drawn = jax.jit(read_spline)(spline, *at)
+    np.testing.assert_allclose([demand, 1 / (1 + np.exp(-logit)), tail], [truth] * 3, atol=0.1)
+    np.testing.assert_allclose(drawn, THETA, atol=0.15)
+    assert spline.converged and spline.iterations <= 100 and (logit_se > 0).all()
+
+
+def read_spline(fit, contexts, prices):
+    at_prices = fit.demand(contexts, prices), fit.logit(contexts, prices), fit.logit_se(contexts, prices)
+    return *at_prices, fit.tail(prices - contexts @ fit.theta), fit.draw(jax.random.key(0)).theta
 
 
 def papers_estimators(log, contexts, prices):

@@ -9,6 +9,7 @@ import jaxprice as jp
 
 CUSTOMERS, PRICES = np.array([[0.0, 0.0], [1.0, 0.5]]), np.array([0.9, 1.1])
 NAMED = ("paper", "smooth", "fan", "bumps", "logistic", "kinked", "heavy", "bimodal", "wide")
+BEYOND_THE_PAPER = ("cox", "elastic", "scaled", "sharp", "shift", "drift")
 
 
 def run(record):
@@ -23,16 +24,21 @@ def demand_curve(market):
 
 
 def named_markets(record):
-    assert set(NAMED) <= set(jp.markets.names())
+    assert {*NAMED, *BEYOND_THE_PAPER} <= set(jp.markets.names())
     for name in NAMED:
         market = jp.markets.get(name)
         assert jp.markets.describe(name)
         record.values(f"market {name}", market.theta, market.intercept, market.p_max, demand_curve(market))
+    for name in BEYOND_THE_PAPER:
+        market = jp.markets.get(name)
+        record.values(f"market {name}", market.p_max, demand_curve(market))
     harder = jp.markets.get("smooth", d=3, noise_scale=0.5, p_max=3, smoothness=4, intercept=1.2)
     record.values("market with overrides", harder.theta, demand_curve(harder.replace(p_max=2.5)))
     for seed, d in ((0, None), (1, 2)):
         market = jp.markets.random_market(seed, d=d)
         record.values(f"random market {seed}", market.theta, market.intercept, market.p_max)
+    wide = jp.markets.random_market(2, d=2, wide=True)
+    record.values("wide random market", wide.p_max, demand_curve(wide))
     with pytest.raises(jp.InputError):
         jp.markets.get("smoth")
     assert issubclass(jp.InputError, ValueError)
@@ -75,17 +81,19 @@ def noise_laws(record):
 
 def context_laws(record):
     rows, uniform = np.arange(8.0).reshape(4, 2), jp.contexts.Uniform(d=2, low=0, high=2)
-    for law in (
+    laws = (
         uniform,
         jp.contexts.Bump(d=2, m=3),
         jp.contexts.Gaussian(d=2, scale=0.5, loc=1),
         jp.contexts.Sphere(d=2, radius=2),
+        jp.contexts.Ball(d=2, radius=2),
         jp.contexts.Empirical(rows=rows),
         jp.contexts.Sequence(rows=rows, cycle=True),
         jp.contexts.Switching(before=uniform, after=jp.contexts.Gaussian(2), at=3),
         jp.contexts.Affine(contexts=uniform, matrix=[[1, 0.5], [0, 2]], shift=[1, -1]),
-    ):
+    )
+    draw = jax.jit(lambda key, rounds: [law.at_rounds(key, rounds) for law in laws])
+    for law, drawn in zip(laws, draw(jax.random.key(0), np.arange(5, dtype="int32")), strict=True):
         assert isinstance(law, jp.contexts.Contexts) and law.d == 2
-        drawn = jax.jit(lambda key, rounds, law=law: law.at_rounds(key, rounds))
-        record.values(f"contexts {type(law).__name__}", drawn(jax.random.key(0), np.arange(5, dtype="int32")))
+        record.values(f"contexts {type(law).__name__}", drawn)
     record.values("sample", uniform.sample(jax.random.key(0), 2), uniform.index_range(np.array([1.0, -2.0])))

@@ -8,7 +8,7 @@ from own import HORIZON, SEEDS
 import jaxprice as jp
 
 NAMED = ("spline-thompson", "lpsp", "piloted-ucb", "wang-chen", "fan", "vape", "exucb", "dip", "antitonic")
-NAMED += ("ilpr", "rmlp", "uniform", "fixed", "clairvoyant")
+NAMED += ("ilpr", "rmlp", "coxcp", "pwp", "psgd", "thompson-lp", "learned", "uniform", "fixed", "clairvoyant")
 
 
 def run(record):
@@ -32,18 +32,14 @@ def named_policies(record):
 
 
 def own_policies(record):
-    def simulate(policy, horizon=HORIZON):
-        return jp.simulate(policy, jp.markets.get("kinked"), horizon, SEEDS)
+    def simulate(policy):
+        return jp.simulate(policy, jp.markets.get("kinked"), HORIZON, SEEDS)
 
-    for horizon in (HORIZON, 200):  # near enough to share a program, were the horizon not read
-        result = simulate(own.GridUCB(), horizon)
-        record.by_seed(f"round policy at {horizon}", np.c_[result.final, result.diagnostics["tries"]])
     result = simulate(own.Commit(**own.Commit.presets["timid"]))
     record.by_seed("block policy", result.final)
     for name in ("seen", "takings", "stage_end", "width", "coverage", "regret_exploring"):
         record.by_seed(f"block policy's {name}", result.diagnostics[name])
-    record.by_seed("subclass of LPSP", simulate(own.Discounted(C1=0.05)).final)
-    record.by_seed("wrapped LPSP", simulate(own.Floored(jp.LPSP(C1=0.05))).final)
+    record.by_seed("wrapped subclass of LPSP", simulate(own.Floored(own.Discounted(C1=0.05))).final)
     assert own.KnowsTheIndex().informed and not own.GridUCB().informed
     record.values("informed policy", simulate(own.KnowsTheIndex()).final)
     for wrong in ({"bonus": 6}, {"spacing": "odd"}):
@@ -51,12 +47,13 @@ def own_policies(record):
             own.GridUCB().replace(**wrong)
 
 
-class TooDear(jp.Policy):
-    def quote(self, problem, state, contexts, uniforms, valid):
-        return uniforms + problem.p_max, state
+class TooDear(own.Greedy):
+    def price(self, context):
+        return self.prices[-1] + 1
 
 
 def contract():
-    jp.testing.check_policy(own.GridUCB(), market=jp.markets.get("kinked"), horizon=HORIZON)
+    policy, market = own.Linear(np.array([0.8, 0.2, 0.2])), jp.markets.get("kinked")
+    jp.testing.check_policy(policy, market=market, horizon=HORIZON)
     with pytest.raises(AssertionError):
-        jp.testing.check_policy(TooDear())
+        jp.testing.check_policy(jp.PythonPolicy(TooDear, processes=0), market, HORIZON)

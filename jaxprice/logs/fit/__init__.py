@@ -1,0 +1,1 @@
+"""From a price log to demand, advice and markets."""
