@@ -157,10 +157,10 @@ def run_at(revision, module, *arguments, stdout=None):
         return subprocess.run(command, cwd=folder, env=environment, stdout=stdout, check=True).stdout
 
 
-def in_release(module, function, /, **arguments):
-    """The dict that `module.function(**arguments)` returns under the first release."""
+def in_release(revision, module, function, /, **arguments):
+    """The dict that `module.function(**arguments)` returns under that revision."""
     call = module, function, json.dumps(arguments)
-    return json.loads(run_at(FIRST_RELEASE, "benchmarks.harness", *call, stdout=subprocess.PIPE))
+    return json.loads(run_at(revision, "benchmarks.harness", *call, stdout=subprocess.PIPE))
 
 
 def ratio_of_means(top, bottom):

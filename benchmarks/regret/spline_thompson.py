@@ -9,16 +9,16 @@ import numpy as np
 
 import jaxprice as jp
 from benchmarks.harness import (
+    RELEASE,
     between,
     header,
     in_release,
     ratio_of_means,
     row,
     run_parts,
-    warm_seconds,
     with_margin,
 )
-from jaxprice.markets.named import FIRST_NINE
+from benchmarks.regret.finals import finals
 
 POLICY, get = jp.policies.get("spline-thompson"), jp.markets.get
 
@@ -33,19 +33,55 @@ def late_share(result):
     return 100 * lost / (lost + earned)
 
 
-def nonlinear():
-    """T = 30,000, 128 seeds. `coxcp` and `pwp` are the published policies; `pwp` is told the link."""
-    header("market", "regret", "median", "worst", "published policy")
-    for name, rival in {"cox": "coxcp", "elastic": "pwp", "scaled": None}.items():
-        regret = simulate(get(name), 30_000, 128).final
-        theirs = rival and with_margin(simulate(get(name), 30_000, 32, jp.policies.get(rival)).final)
-        row(
-            f"`{name}`",
-            with_margin(regret),
-            f"{np.median(regret):,.0f}",
-            f"{regret.max():,.0f}",
-            theirs or "",
-        )
+def on_both_sides(family, markets, horizon, seeds):
+    """Regret and revenue (markets, seeds), here and under the last release, on the same customers."""
+    call = {
+        "policy": "spline-thompson",
+        "family": family,
+        "markets": markets,
+        "horizon": horizon,
+        "seeds": seeds,
+    }
+    sides = finals(**call), in_release(RELEASE, "benchmarks.regret.finals", "finals", **call)
+    return [(np.array(side["regret"]), np.array(side["revenue"])) for side in sides]
+
+
+def compare(family, markets, horizon, seeds):
+    (new, _), (old, _) = on_both_sides(family, markets, horizon, seeds)
+    for name, ours, theirs in zip(markets, new, old, strict=True):
+        ratio = between(*ratio_of_means(ours[None], theirs[None]), ".2f")
+        spread = f"{np.median(ours):,.0f}", f"{ours.max():,.0f}"
+        row(f"`{name}`", f"{horizon:,}", with_margin(ours), *spread, with_margin(theirs), ratio)
+    if len(markets) > 1:
+        row("geometric mean", f"{horizon:,}", *[""] * 4, between(*ratio_of_means(new, old), ".2f"))
+
+
+def named():
+    """Beside the last release, on the same 256 seeds."""
+    header("market", "T", "regret", "median", "worst", "release", "ratio")
+    compare("named", jp.markets.names(), 10_000, 256)
+    compare("named", ["cox"], 30_000, 256)
+
+
+def sparse():
+    """`sparse_market` 0 to 2, beside the last release, on the same 8 seeds."""
+    header("market", "T", "regret", "median", "worst", "release", "ratio")
+    compare("sparse", [0, 1, 2], 10_000, 8)
+
+
+def floors():
+    """`floored_market` 0 to 99, with 16 runs of 10,000 rounds each.
+
+    A run is left behind if it loses over 5 times its market's median, and over 1% of the best revenue.
+    """
+    header("", "runs left behind", "over 3 times the median", "worst multiple", "median market's loss")
+    for side, (regret, revenue) in zip(
+        ("here", "release"), on_both_sides("floored", [*range(100)], 10_000, 16), strict=True
+    ):
+        share = regret / np.mean(regret + revenue, axis=1, keepdims=True)
+        multiple = np.where(share > 0.01, regret / np.median(regret, axis=1, keepdims=True), 0)
+        counts = (f"{np.sum(multiple > most)} of {regret.size:,}" for most in (5, 3))
+        row(side, *counts, f"{multiple.max():.1f}", f"{np.median(share.mean(axis=1)):.1%}")
 
 
 def sharp():
@@ -113,55 +149,17 @@ def terms():
         row(", ".join(f"`{name}={value}`" for name, value in given.items()) or "none", with_margin(shares, 2))
 
 
-def linear():
-    """Beside the first release's policy, which assumed the linear model, on the same 256 seeds."""
-    header("market", "T", "regret", "median", "worst", "first release", "ratio")
-    for names, horizon in ((FIRST_NINE, 10_000), (["bimodal"], 100_000)):
-        call = {"policy": "spline-thompson", "markets": names, "horizon": horizon, "seeds": 256}
-        released = in_release("benchmarks.regret.finals", "finals", **call)
-        old = np.array([released[name] for name in names])
-        new = np.array([simulate(get(name), horizon, 256).final for name in names])
-        for name, ours, theirs in zip(names, new, old, strict=True):
-            ratio = between(*ratio_of_means(ours[None], theirs[None]), ".2f")
-            spread = f"{np.median(ours):,.0f}", f"{ours.max():,.0f}"
-            row(f"`{name}`", f"{horizon:,}", with_margin(ours), *spread, with_margin(theirs), ratio)
-        if len(names) > 1:
-            row("geometric mean", f"{horizon:,}", *[""] * 4, between(*ratio_of_means(new, old), ".2f"))
-
-
 def wide():
-    """Wide random markets 0 to 199 at T = 10,000, 4 seeds each: percent lost in the second half.
-
-    Where a run loses over 10%, `rmlp` (given the noise law) and LPSP run too.
-    """
-    markets = {seed: jp.markets.random_market(seed, wide=True) for seed in range(200)}
-    lost, bad = {}, []
-
-    def late(market, policy=POLICY):
-        return late_share(simulate(market, 10_000, 4, policy, times=[5000, 10_000]))
-
-    header("market", "kind", "d", "worst run", "mean", "rmlp", "LPSP")
-    # Markets that share a program come together.
-    for seed, market in sorted(markets.items(), key=lambda item: (item[1].d, type(item[1]).__name__)):
-        lost[seed] = late(market)
-        if not lost[seed].max() <= 10:
-            informed = jp.policies.get("rmlp", **({"noise": market.law} if hasattr(market, "law") else {}))
-            rivals = [late(market, rival).mean() for rival in (informed, jp.LPSP())]
-            bad.append(np.nanmin(rivals) <= 10)
-            shares = (f"{share:.1f}" for share in (lost[seed].max(), lost[seed].mean(), *rivals))
-            row(seed, type(market).__name__, market.d, *shares)
+    """Wide random markets 0 to 199 at T = 10,000, 4 seeds each: percent lost in the second half."""
+    lost = {}
+    markets = [jp.markets.random_market(seed, wide=True) for seed in range(200)]
+    for market in sorted(markets, key=lambda market: (market.d, type(market).__name__)):  # by their programs
+        shares = late_share(simulate(market, 10_000, 4, times=[5000, 10_000]))
+        lost.setdefault(type(market).__name__, []).append(shares)
     header("kind", "markets", "median run", "runs over 10%")
-    for kind in sorted({type(market).__name__ for market in markets.values()}):
-        runs = np.array([lost[seed] for seed in lost if type(markets[seed]).__name__ == kind])
-        row(kind, len(runs), f"{np.median(runs):.1f}%", f"{np.sum(runs > 10)} of {runs.size}")
-    print(f"\n{len(bad)} markets have a run over 10%; on {sum(bad)} of them a rival's mean is under it")
-
-
-def speed():
-    """CPU time on `smooth` at T = 100,000, after compiling."""
-    seconds = warm_seconds(lambda: simulate(get("smooth"), 100_000, 16))
-    print(f"{seconds / 1.6:.2f} microseconds a round")
+    for kind, runs in sorted(lost.items()):
+        row(kind, len(runs), f"{np.median(runs):.1f}%", f"{np.sum(np.array(runs) > 10)} of {np.size(runs)}")
 
 
 if __name__ == "__main__":
-    run_parts(nonlinear, sharp, outliers, change, terms, linear, wide, speed)
+    run_parts(named, floors, sparse, sharp, outliers, change, terms, wide)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxprice.core.numerics import KahanSum, running_sums, step, stored, take
+from jaxprice.core.numerics import KahanSum, matmul, running_sums, step, stored, take
 from jaxprice.engine.block import Served
 from jaxprice.engine.customers import Customers
 from jaxprice.markets.base import FixedMarket
@@ -79,26 +79,44 @@ class Ledger(NamedTuple):
 
         `times` are counted from the block's start. Sums within the block come first, so that float32 holds.
         """
-        # Stacked any sooner, the two would be computed unvectorised on a CPU.
-        sums = [running_sums(scored.regret), running_sums(scored.revenue)]
+        columns = [
+            scored.regret,
+            scored.revenue,
+            scored.clipped,
+            scored.excess,
+            *jax.tree.leaves(scored.notes),
+        ]
+        regrets = running_sums(scored.regret)
 
-        def since_block_began(rounds: Array) -> Array:
-            return jnp.stack([take(column, rounds - 1) for column in sums])
+        def from_running_sums() -> tuple[Array, Array]:
+            # Stacked any sooner, the two would be computed unvectorised on a CPU.
+            sums = regrets, running_sums(scored.revenue)
+            at_times, whole = (
+                jnp.stack([take(column, at) for column in sums]) for at in (times - 1, len(regrets) - 1)
+            )
+            # Summed as one table, the others compile to a third of the kernels.
+            return at_times, jnp.concatenate([whole, jnp.stack(columns[2:]).sum(axis=1)])
 
-        # Summed as one table, these compile to a third of the kernels.
-        added = jnp.stack([scored.clipped, scored.excess, *jax.tree.leaves(scored.notes)]).sum(axis=1)
+        def by_one_product() -> tuple[Array, Array]:
+            before = (
+                jnp.arange(len(regrets), dtype=jnp.int32)[:, None]
+                < jnp.append(times, jnp.int32(len(regrets)))[None]
+            )
+            sums = matmul(jnp.stack(columns), before.astype(float))
+            return sums[:2, :-1], sums[:, -1]
+
+        at_times, added = jax.lax.platform_dependent(cpu=from_running_sums, default=by_one_product)
         is_now = jnp.arange(self.notes.shape[1], dtype=jnp.int32) == stage
         # A time that lies ahead is written too, and again by every block until its own.
         total, lost = self.running
-        reached = total[:, None] + (since_block_began(times) + lost[:, None])
         ledger = self._replace(
-            running=self.running.add(since_block_began(jnp.array([len(scored.regret)], jnp.int32))[:, 0]),
-            curves=jnp.where((times > 0)[None], reached, self.curves),
-            clipped=self.clipped + added[0].astype(jnp.int32),
-            excess=self.excess + added[1],
-            notes=self.notes + jnp.where(is_now[None], added[2:, None], 0),
+            running=self.running.add(added[:2]),
+            curves=jnp.where((times > 0)[None], total[:, None] + (at_times + lost[:, None]), self.curves),
+            clipped=self.clipped + added[2].astype(jnp.int32),
+            excess=self.excess + added[3],
+            notes=self.notes + jnp.where(is_now[None], added[4:, None], 0),
         )
-        return ledger, total[0] + (sums[0] + lost[0])
+        return ledger, total[0] + (regrets + lost[0])
 
     def diagnostics(self, bounds: Int[Array, " stages+1"], names: Any) -> dict[str, Array]:
         means, totals = jax.tree.unflatten(jax.tree.structure(names), list(self.notes))

@@ -24,7 +24,7 @@ _ALIASING_BLOCK = 512
 _MANY_FEATURES = 16  # from here, the largest block's pairs of features overflow a core's own cache
 _FULL_CARD = 2**22  # customers in one step; more would only take memory
 _STEADY_FOLD = 128
-_ACCELERATOR_FOLD = 2**18  # customers in one step of a refit
+_ACCELERATOR_FOLD = 2**19  # customers in one step of a refit
 ACCELERATOR_BURST = _SMALLEST_BLOCK  # rounds of a sequential policy between two host syncs
 
 
@@ -77,7 +77,7 @@ def block_size(stage_rounds: float, d: int, accelerator_width: int | None = None
     if accelerator_width:
         overhead = _ACCELERATOR_OVERHEAD / accelerator_width
         largest = int(np.clip(_FULL_CARD // accelerator_width, _SMALLEST_BLOCK, _LARGEST_BLOCK))
-    wanted = min(math.sqrt(overhead * stage_rounds), 2 * stage_rounds)
+    wanted = min(math.sqrt(overhead * stage_rounds), 4 * stage_rounds)
     block = 2 ** round(math.log2(np.clip(wanted, _SMALLEST_BLOCK, largest)))
     # Long rows a power of two apart share the sets of a CPU's cache, and evict each other.
     return block + _SMALLEST_BLOCK if block >= _ALIASING_BLOCK and not accelerator_width else block

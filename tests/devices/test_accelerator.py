@@ -10,7 +10,6 @@ from benchmarks.accelerator.h100 import StandIn
 from jaxprice.engine.simulation import Simulation
 from jaxprice.execution import chunking, memory
 from jaxprice.execution.sharding import Call
-from jaxprice.report import paired_difference
 from jaxprice.study.forecast import forecast
 
 MARKET = jp.markets.get("smooth")
@@ -82,8 +81,4 @@ def test_an_accelerators_code_loses_what_the_cpus_does(name):
     on_cpu = jp.simulate(jp.policies.get(name), MARKET, 1000, 48).final
     with as_on_an_accelerator():
         there = jp.simulate(jp.policies.get(name), MARKET, 1000, 48).final
-    if name == "spline-thompson":  # its refits take one step each
-        gap = paired_difference(there, on_cpu)
-        assert abs(gap.mean) < 3 * gap.stderr < 0.3 * on_cpu.mean()
-    else:
-        assert np.median(np.abs(there / on_cpu - 1)) < 1e-3
+    assert np.median(np.abs(there / on_cpu - 1)) < 1e-3

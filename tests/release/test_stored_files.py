@@ -88,13 +88,25 @@ def test_a_seller_opens_whole(stored, name):
     assert (seller.rounds, seller.pending, seller.horizon, seller.seed) == (600, 0, 1000, 7)
 
 
-# spline-thompson may learn better in later revisions, but must keep what it had learned.
+def revised_prices(old, contexts):
+    """What a new seller asks after the same rounds."""
+    new, log = jp.Seller(old.policy, old.d, old.p_max, old.horizon, seed=old.seed), old.log
+    while new.rounds < len(log):
+        rounds = log[new.rounds : new.rounds + new.batch_limit]
+        new.quote(rounds.drop(columns=["price", "sale"]).to_numpy())
+        new.record(rounds["sale"].to_numpy(), prices=rounds["price"].to_numpy())
+    return new.quote(contexts)
+
+
+# spline-thompson has been revised, and so prices otherwise; but it must keep all that it had seen.
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "typical_gap"), [("lpsp", 1e-4), ("spline-thompson", 0.04)])
-def test_a_seller_goes_on_to_its_horizon(stored, expected, name, typical_gap):
+@pytest.mark.parametrize("name", ["lpsp", "spline-thompson"])
+def test_a_seller_goes_on_to_its_horizon(stored, expected, name):
     seller, generator = jp.Seller.load(stored / f"{name}.npz"), np.random.default_rng(2)
-    prices = seller.quote(expected[name]["contexts"])
-    assert np.quantile(np.abs(prices - expected[name]["prices"]), 0.75) < typical_gap
+    contexts = expected[name]["contexts"]
+    wanted = expected[name]["prices"] if name == "lpsp" else revised_prices(seller, contexts)
+    prices = seller.quote(contexts)
+    assert np.quantile(np.abs(prices - wanted), 0.75) < 1e-4
     seller.record(prices < 1)
     takings = 0.0
     while seller.batch_limit:

@@ -16,7 +16,7 @@ from tests.study.support import ROOT, run_json
 STUDIES = ("built_in", "mixed")
 ADDED = "theirs"
 # The built-in cells whose results have changed since each release.
-REVISED = {"v0_1": ["smooth spline-thompson 400"], "v0_2": []}
+REVISED = {"v0_1": ["smooth spline-thompson 400"], "v0_2": ["smooth spline-thompson 400"]}
 LABELS = ["market", "policy", "horizon"]
 
 

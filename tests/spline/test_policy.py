@@ -2,11 +2,14 @@ import jax
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 
 import jaxprice as jp
-from jaxprice.policies.spline_thompson import grid
+from jaxprice.policies.spline_thompson.exploring import Dice, with_probes
+from jaxprice.policies.spline_thompson.fit import Fit
 from jaxprice.policies.spline_thompson.model import Response
-from jaxprice.policies.spline_thompson.pricing import Demand, Limits
+from jaxprice.policies.spline_thompson.pricing import Demand, Limits, grid
+from jaxprice.policies.spline_thompson.priors import learn_variances
 
 POLICY, HORIZON = jp.policies.get("spline-thompson"), 3000
 ROWS = np.random.default_rng(0).uniform(-0.5, 0.5, (512, 2))
@@ -50,7 +53,7 @@ def test_a_draws_price_is_the_best_allowed_one(curve, lowest, highest, menu):
         logit = scipy.special.logit(curve(base + slope * prices))
         return (prices - cost) * scipy.special.expit(logit + odds)
 
-    against = np.exp(-np.clip(scipy.special.logit(curve(np.asarray(grid.points(), float))), -40, 40))
+    against = np.exp(-np.clip(scipy.special.logit(curve(grid())), -40, 40))
     demand = Demand(against[None], np.zeros(40, np.int32), Response(base[:, 0], slope[:, 0], odds[:, 0]))
     limits = Limits(np.float32(lowest), np.float32(highest), menu and np.array(menu))
     found = np.asarray(jax.jit(Demand.best_price)(demand, limits, cost[:, 0]))
@@ -136,3 +139,54 @@ def test_it_learns_without_features_in_float64(float64):
     market = make_market(np.zeros((1, 0)), ())
     found = run(market)
     assert found.prices.dtype == np.float64 and share_lost(market, found) < 0.05
+
+
+def test_one_uniform_gives_even_dice_among_the_few_who_probe():
+    dice = np.array(Dice.of(np.arange(4096, dtype=np.float32) / 2**23)[1:])
+    counts, _ = np.histogramdd(dice.T, bins=4, range=[(0, 1)] * 3)
+    assert counts.min() >= 56 and counts.max() <= 72
+
+
+@pytest.mark.parametrize("level", [0.0, 3.0], ids=["half buy", "few buy"])
+def test_probes_at_a_floor_come_by_the_divergence_of_a_tie(level):
+    """The model is sure of a steep slope. On this menu the only proposal is the price 1.5."""
+    count, slope, rate = 2**18, 3.0, 2e-3
+    response = Response(*(np.full(count, value, np.float32) for value in (level - slope, slope, 0)))
+    demand = Demand(np.exp(np.clip(grid(), -40, 40))[None], np.zeros(count, np.int32), response)
+    limits, ones = Limits(np.float32(1), np.float32(1.5), np.array([1, 1.5])), np.ones(count, np.float32)
+    dice = Dice.of(jax.random.uniform(jax.random.key(0), (count,)))
+    probed = np.mean(jax.jit(with_probes)(ones, demand, limits, 0 * ones, dice, rate) > 1)
+    expected, tie = scipy.special.expit(-level - slope / 2), scipy.special.expit(-level) / 1.5
+    divergence = scipy.stats.entropy([expected, 1 - expected], [tie, 1 - tie])
+    assert probed == pytest.approx(0.6 * min(7 * 0.027 / divergence**0.5, 0.45) * rate / divergence, rel=0.08)
+
+
+@pytest.mark.parametrize("useful", [3, 40])
+def test_the_prior_shrinks_useless_features_only_where_most_are(useful):
+    """Each weight is seen with a standard error of 0.05, and the useful ones are 0.3."""
+    d, random = 40, np.random.default_rng(0)
+    fit = Fit.none(d, 8)
+    frame = fit.frame._replace(units=fit.frame.units._replace(inverse_sd=np.ones(d)))
+    seen, size = 0.3 * (np.arange(d) < useful) + 0.05 * random.normal(size=d), len(fit.model.vector)
+    flat = fit.variances._replace(effects=np.full(4 * d + 4, 1e6))
+    change = np.pad(seen, (2, size - d - 2))
+    learned, _ = jax.jit(learn_variances)(fit.model, change, 0.05 * np.eye(size), flat, frame, 0.2)
+    kept = 1 / (1 + 0.05**2 * d / np.asarray(learned.effects[:d]))
+    assert kept[:useful].min() > 0.9 and kept[useful:].sum() <= 0.1 * (d - useful)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("changes", "most"),
+    [
+        ({"intercept": -31.0, "noise": 25.0, "theta": (10.0, 10.0)}, 0.12),
+        ({"intercept": -1.5, "noise": 1.5, "theta": (0.3, 0.3)}, 0.45),
+    ],
+    ids=["flat", "steep"],
+)
+def test_no_run_stays_at_the_wrong_limit_where_sales_are_rare(changes, most):
+    """The best price is the ceiling in the one, and the floor in the other."""
+    market = make_market(p_max=8.0, **changes).replace(p_min=2.0)
+    result = jp.simulate(POLICY, market, 10_000, 48, times=[3000, 10_000])
+    lost, earned = np.diff(result.regret)[:, 0], np.diff(result.revenue)[:, 0]
+    assert np.max(lost / np.mean(lost + earned)) < most

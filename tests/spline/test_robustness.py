@@ -37,9 +37,9 @@ def test_it_paces_a_stock_on_a_menu():
 
 
 def test_it_picks_the_most_profitable_price_of_a_menu_and_not_the_nearest():
-    """The best free price is near 0.8, whose nearest neighbour earns a fifth less than the lower one."""
+    """The best free price is near 0.8, whose nearest neighbour loses 9%. So near a tie is probed often."""
     market = get("smooth", theta=0.02, menu=[0.55, 1.0])
-    assert late_share(market).max() < 0.01
+    assert late_share(market).mean() < 0.01
 
 
 @pytest.mark.parametrize("at", [1, 5, 300])
@@ -59,3 +59,17 @@ def test_a_history_saves_the_first_rounds_regret():
         for history in (None, jp.Log.of(old.contexts, old.prices, old.sales))
     )
     assert warm < 0.4 * cold
+
+
+def test_it_finds_a_few_useful_features_among_many():
+    theta = np.pad([0.4, -0.4, 0.4], (0, 27))
+    market = get("logistic", theta=theta, contexts=jp.contexts.Uniform(30))
+    found = jp.simulate(POLICY, market, 3000, 4).diagnostics["theta"]
+    np.testing.assert_allclose(found[:, :3].mean(axis=0), theta[:3], atol=0.1)
+    # A fit that shrank every feature alike would leave each with a standard error near 0.02.
+    assert np.sqrt(np.mean(found[:, 3:] ** 2)) < 0.008
+
+
+def test_it_follows_valuations_that_rise_while_everybody_buys():
+    first = get("sharp", noise=jp.noise.Logistic(0.004))
+    assert np.median(late_share(jp.markets.Drifting(first, first.replace(intercept=1.4)))) < 0.05

@@ -3,7 +3,6 @@
 Everything beyond the knots is squeezed into a margin, so that no distant price has unbounded leverage.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -90,8 +89,10 @@ def rows(positions: Float[Array, " n"], size: int) -> Float[Array, "size n"]:
 
 def falling(coefficients: Float[Array, "... size"], anchor: Int[Array, ""]) -> Float[Array, "... size"]:
     """Flatten every rise, working outwards from coefficient `anchor`. The spline then never rises."""
-    last = coefficients.ndim - 1
-    place = jax.lax.broadcasted_iota(jnp.int32, coefficients.shape, last)
-    right = jax.lax.cummin(jnp.where(place >= anchor, coefficients, jnp.inf), last)
-    left = jax.lax.cummax(jnp.where(place <= anchor, coefficients, -jnp.inf), last, reverse=True)
-    return jnp.where(place >= anchor, right, left)
+    place = jnp.arange(coefficients.shape[-1], dtype=jnp.int32)
+    between = (place[None] - anchor) * (place[:, None] - place[None]) >= 0
+    sign = jnp.where(place >= anchor, 1.0, -1.0).reshape((1,) * (coefficients.ndim - 1) + (-1,))
+    # One masked minimum compiles to far less than a running minimum and a running maximum.
+    return sign * jnp.where(
+        between.reshape(*sign.shape, -1), sign[..., None] * coefficients[..., None, :], jnp.inf
+    ).min(-1)

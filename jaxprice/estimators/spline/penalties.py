@@ -45,6 +45,7 @@ def on_gauge(information: Array, logits: Array) -> Array:
 
 def on_rises(logits: Array) -> Array:
     """The precision of the curve's slope, wherever it rises."""
-    slopes = np.diff(np.eye(len(logits)), axis=0) / basis.spacing(len(logits))
-    rising = jnp.where(matmul(slopes, logits) > 0, _RISE_WEIGHT, 0.0)
-    return matmul(slopes.T * rising[None], slopes)
+    size = len(logits)
+    rising = jnp.pad(jnp.where(jnp.diff(logits) > 0, _RISE_WEIGHT / basis.spacing(size) ** 2, 0.0), 1)
+    before, after = rising[:-1, None], rising[1:, None]
+    return before * (np.eye(size) - np.eye(size, k=-1)) + after * (np.eye(size) - np.eye(size, k=1))

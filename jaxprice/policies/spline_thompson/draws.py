@@ -1,99 +1,75 @@
-"""The models that customers are priced under: draws from the Laplace approximation.
+"""The models that customers are priced under: draws from the Laplace approximation."""
 
-A draw keeps the trend in time, and part of theta's direction: any price teaches those.
-"""
-
+import functools
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxprice.core.numerics import argmax, matmul, read_table, take
+from jaxprice.core.numerics import argmax, matmul
 from jaxprice.core.threefry import unrolled
 from jaxprice.estimators.spline import basis
-from jaxprice.policies.spline_thompson import grid
-from jaxprice.policies.spline_thompson.belief import Belief
-from jaxprice.policies.spline_thompson.model import IN_TIME, Frame, Traits, kinds, on_knots, respond
-from jaxprice.policies.spline_thompson.pricing import Demand, Limits
+from jaxprice.policies.spline_thompson.fit import Laplace
+from jaxprice.policies.spline_thompson.model import TREND, Model, Response, Traits, on_knots, straight_logits
+from jaxprice.policies.spline_thompson.pricing import Demand, Limits, grid
 
 DRAWS = 16
-_CAUTION = 6.0  # a draw gets about a fifth as many customers as have met its prices before, or its share
-_FIRST_VISITS = 2.0
 _SURE = 40.0  # log-odds
-_TURN = 0.8  # the share of the uncertainty in theta's direction that a draw takes
-_TRUST = 1.3  # the power at which a low chance of a sale discounts those visits
-_RISE = 0.003  # the log-odds by which the curve may rise at a B-spline, for each row under it
+_GENTLEST = 0.3  # a draw's slope, as a share of the fit's
+_AHEAD, _STEEP = 1.2, 45.0  # past that slope, draws are steeper by so many of the last step's rise
+_DEAR = 0.1  # a draw that is expected to lose this share of the revenue gets half as many customers
 
 
 class Draws(NamedTuple):
-    lines: Float[Array, "draws d+2"]
-    departures: Float[Array, "draws 3*d+4"]
-    refusals: Float[Array, "draws points"]  # the odds against a sale
-    thresholds: Float[Array, " draws"]  # the cumulative shares of customers
+    """The draws, and last the fit itself."""
+
+    parameters: Float[Array, "4*d+6 draws+1"]  # all but the bend
+    refusals: Float[Array, "draws+1 points"]  # the odds against a sale, at the grid's points
+    thresholds: Float[Array, " draws-1"]  # the cumulative shares of customers
 
     @classmethod
     def empty(cls, d: int) -> Self:
-        lines, departures, refusals = (jnp.ones((DRAWS, n)) for n in (d + 2, 3 * d + 4, grid.POINTS))
-        return cls(lines, departures, refusals, jnp.ones(DRAWS))
+        return cls(jnp.ones((4 * d + 6, DRAWS + 1)), jnp.ones((DRAWS + 1, len(grid()))), jnp.ones(DRAWS - 1))
 
     def choose(self, uniforms: Float[Array, " n"]) -> Int[Array, " n"]:
-        return jnp.sum(uniforms[None] > self.thresholds[:-1, None], axis=0, dtype=jnp.int32)
+        return functools.reduce(jnp.add, [(uniforms > edge).astype(jnp.int32) for edge in self.thresholds])
 
     def demand(self, draw: Int[Array, " n"], customers: Traits) -> Demand:
-        chosen = jax.nn.one_hot(draw, DRAWS, axis=0)
-        response = respond(matmul(self.lines.T, chosen), matmul(self.departures.T, chosen), customers)
-        return Demand(self.refusals, draw, response)
+        chosen = jax.lax.platform_dependent(
+            cpu=lambda: matmul(self.parameters, jax.nn.one_hot(draw, DRAWS + 1, axis=0)),
+            default=lambda: jnp.take(self.parameters, draw, axis=1, mode="clip"),
+        )
+        return Demand(self.refusals, draw, Model.of(chosen, len(customers.features)).respond(customers))
 
 
-def make_draws(belief: Belief, root: Array, frame: Frame, spread: Array, key: PRNGKeyArray) -> Draws:
-    """Draws in opposite pairs, `spread` standard deviations wide, with even shares."""
-    model, lines, size = belief.model, len(belief.model.line), len(belief.model.bend)
-    half = spread * matmul(
-        jax.random.normal(unrolled(key), (DRAWS // 2, len(root)), jnp.float32).astype(float), root
-    )
-    line, departures, bend = jnp.split(jnp.concatenate([half, -half]), [lines, len(root) - size], axis=1)
+def make_draws(model: Model, laplace: Laplace, spread: Array, limits: Limits, key: PRNGKeyArray) -> Draws:
+    """Draws in opposite pairs, `spread` standard deviations wide."""
+    size, slope, count = len(model.bend), model.line[1], len(laplace.root)
+    normal = jax.random.normal(unrolled(key), (count, DRAWS // 2), jnp.float32).astype(float)
+    half = spread * matmul(laplace.root.T, normal)
+    drawn = model.vector[:, None] + jnp.hstack([half, -half, np.zeros((count, 1))])
 
-    stretch = matmul(line[:, 2:], matmul(frame.units.correlation, frame.direction))
-    slope = jnp.maximum(line[:, 1:2], -0.75 * model.line[1])
-    weights = (1 - _TURN) * stretch[:, None] * frame.direction[None] + _TURN * line[:, 2:]
-    line = jnp.hstack([line[:, :1], slope, weights])
-    departures *= jnp.asarray(~kinds(lines - 2)[None, IN_TIME].any(axis=1), float)
-    # Flattening every rise would let a dip where there are no data hide a peak where there are.
-    allowed = jnp.cumsum(jnp.clip(_RISE * jnp.diag(belief.evidence.information)[-size:], 0, 1))[None]
-    logits = basis.falling(model.logits[None] + bend - allowed, _anchor(belief)) + allowed
-    logits = matmul(logits, basis.matrix(on_knots(grid.points())[0], size).T)
+    # Where hardly anybody refuses, Newton's steps trail far behind the best slope.
+    ahead = jnp.expm1(_AHEAD * jnp.maximum(laplace.steepening, 0) / (1 + (_STEEP / slope) ** 2))
+    in_money = model._replace(departures=jnp.where(np.arange(3)[:, None] == TREND, model.departures, 0))
+    least = jnp.where(np.arange(count - size) == 1, _GENTLEST * slope, -jnp.inf)
+    parameters = jnp.maximum(drawn[:-size], least[:, None])
+    parameters += jnp.where(np.arange(DRAWS + 1)[None] < DRAWS, ahead * in_money.vector[:-size, None], 0)
+
+    logits = basis.falling(drawn[-size:].T + straight_logits(size)[None], argmax(laplace.information))
+    logits = matmul(logits, basis.matrix(on_knots(jnp.asarray(grid()))[0], size).T)
     refusals = jnp.exp(-jnp.clip(logits, -_SURE, _SURE))
-    shares = jnp.arange(1, DRAWS + 1, dtype=float) / DRAWS
-    return Draws(model.line[None] + line, model.departures[None] + departures, refusals, shares)
+    return Draws(parameters, refusals, _share_out(parameters[0], parameters[1], refusals, limits))
 
 
-def _anchor(belief: Belief) -> Int[Array, ""]:
-    """The B-spline with the most information."""
-    return argmax(jnp.diag(belief.evidence.information)[-len(belief.model.bend) :])
-
-
-def share_out(
-    draws: Draws, belief: Belief, sample: Traits, limits: Limits, cost: Array, count: Array
-) -> Draws:
-    """With shares for an epoch of about `count` customers.
-
-    A few customers refute a wild draw, and the rest of its share would be lost before the next refit.
-    """
-    model, size = belief.model, sample.features.shape[1]
-    sample = jax.tree.map(lambda columns: jnp.tile(columns, (1, DRAWS)), sample)
-    draw = jnp.repeat(jnp.arange(DRAWS, dtype=jnp.int32), size)
-    prices = draws.demand(draw, sample).best_price(limits, jnp.full(len(draw), cost))
-    base, slope, _ = model.respond(sample)
-    s, counts = on_knots(base + slope * prices)[0], belief.evidence.counts
-    # Visits that sold nothing earn a draw no trust: the Laplace approximation barely feels them.
-    chance = jax.nn.sigmoid(basis.evaluate(basis.polynomials(model.logits), s)[0])
-    usual = jax.nn.sigmoid(take(model.logits, _anchor(belief))) + 1e-12
-    visits = _FIRST_VISITS + visits_at(counts, s) * jnp.minimum(chance / usual, 1) ** _TRUST
-    shares = 1 / (1 + _CAUTION * count / DRAWS * jnp.mean(1 / visits.reshape(DRAWS, size), axis=1))
-    return draws._replace(thresholds=jnp.cumsum(shares) / shares.sum())
-
-
-def visits_at(counts: Float[Array, " size"], s: Float[Array, " n"]) -> Float[Array, " n"]:
-    """About how many rounds were priced near `s`, from the rows under each B-spline."""
-    return read_table(jnp.maximum(counts, 0), (s / float(basis.centres(len(counts))[-1]) + 1) / 2)
+def _share_out(levels: Array, slopes: Array, refusals: Array, limits: Limits) -> Float[Array, " draws-1"]:
+    """Fewer customers for a draw whose price for a typical one looks dear: a few are enough to refute it."""
+    each, zeros = jnp.arange(DRAWS + 1, dtype=jnp.int32), jnp.zeros(DRAWS + 1)
+    prices = Demand(refusals, each, Response(levels - slopes, slopes, zeros)).best_price(limits, zeros)
+    fitted = Demand(refusals, 0 * each + DRAWS, Response(levels[-1] - slopes[-1], slopes[-1], zeros))
+    earned = prices * fitted.chance(prices)
+    lost = jnp.maximum(1 - earned[:-1] / (earned[-1] + 1e-20), 0)
+    shares = 1 / (1 + (jnp.minimum(lost, 1) / _DEAR) ** 2)
+    return jnp.sum(np.tri(DRAWS - 1, DRAWS) * shares[None], axis=1) / shares.sum()

@@ -2,22 +2,22 @@
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from jaxprice.core.numerics import clamp
-from jaxprice.policies.spline_thompson.model import Response
+from jaxprice.core.numerics import argmax, clamp, take
 from jaxprice.policies.spline_thompson.pricing import Demand, Limits
-from jaxprice.policies.spline_thompson.units import Tally
 
 STAIRS = 6  # rounds that find the size of a price
-_FIRST_STRIDE, _STRIDE_DECAY, _UPWARD_STRIDE = 0.65, 0.6, 0.7  # in the price's logarithm
-_MOST_PROBES = 0.3  # as a share of the customers
-_DEEPEST = 0.7  # the range of near probes, in logits
-_STEEP, _MORE, _DEEPER = 90.0, 2.0, 0.6  # past that slope, near probes are more and come closer to s = 0
-_FAR_FROM, _FAR_REACH = 8000.0, (1.5, 2.4)  # a round, and multiples of the price
-_UNDER = 0.85  # revenue is compared at this share of a far probe, and at its square
-_LEAST_LOSS, _POWER = 0.25, 3  # the less that a far probe should lose, the more are made
+_FIRST_STRIDE, _STRIDE_DECAY, _UPWARD_STRIDE = 0.5, 0.65, 0.75  # in the price's logarithm
+_MOST_PROBES, _UPWARD = 0.57, 0.6  # as shares of the customers, and of the proposals
+_NEAREST, _FARTHEST = 1.2, 0.75  # proposals: in logits, and in the price's logarithm
+_SKEW = 2.5  # how much nearer most are
+# Round t takes a proposal with the chance doubt probes / (t divergence). Nearer ties get more doubt.
+_DOUBT, _MOST_DOUBT = 0.027, 0.9
+_AT_FLOOR, _AT_CEILING = 7.0, 4.0  # times as many
+_RAISES, _RAISE = 50.0, 0.13  # while everybody buys: times `probes`, and as a share of the price
 
 
 class Stair(NamedTuple):
@@ -25,66 +25,80 @@ class Stair(NamedTuple):
 
     price: Float[Array, ""]  # as a share of p_max
     stride: Float[Array, ""]
+    sales: Float[Array, ""]
 
     @classmethod
     def first(cls) -> Self:
-        return cls(jnp.full((), 0.5, float), jnp.full((), _FIRST_STRIDE, float))
+        return cls(*jnp.array([0.5, _FIRST_STRIDE, 0]))
 
-    def after(self, before: Tally, tally: Tally) -> "Stair":
-        sales = tally.paid[0]
-        stride = self.stride * jnp.where((sales > 0) & (sales < tally.rounds), _STRIDE_DECAY, 1)
-        price = self.price * jnp.exp(jnp.where(sales > before.paid[0], _UPWARD_STRIDE, -1) * stride)
-        return Stair(jnp.minimum(price, (self.price + 1) / 2), stride)
+    def after(self, sale: Array, rounds: Array) -> "Stair":
+        sales = self.sales + sale
+        stride = self.stride * jnp.where((sales > 0) & (sales < rounds), _STRIDE_DECAY, 1)
+        price = self.price * jnp.exp(jnp.where(sale > 0, _UPWARD_STRIDE, -1) * stride)
+        return Stair(jnp.minimum(price, (self.price + 1) / 2), stride, sales)
 
 
-def searching(uniforms: Float[Array, " n"], rounds: Array) -> Float[Array, " n"]:
+class Dice(NamedTuple):
+    """Four uniform numbers (n,) for each customer, out of one."""
+
+    chance: Array
+    draw: Array
+    side: Array
+    size: Array
+
+    @classmethod
+    def of(cls, uniforms: Float[Array, " n"]) -> Self:
+        """Multiples of irrational numbers stay evenly spread even among the few lowest `uniforms`."""
+        steps = (uniforms * 2**23).astype(jnp.uint32)
+        turns = (jnp.uint32(2**32 * 0.8191725133961645**power) for power in (1, 2, 3))
+        return cls(uniforms, *((steps * turn >> 8).astype(float) / 2**24 for turn in turns))
+
+
+def searching(dice: Dice, rounds: Array) -> Float[Array, " n"]:
     """Shares of p_max for as long as nothing sells, over ever more orders of magnitude."""
-    return jnp.exp(-2 * uniforms**2 * jnp.log1p(rounds))
+    return jnp.exp(-2 * dice.chance**2 * jnp.log1p(rounds))
 
 
-def with_probes(
-    prices: Array, demand: Demand, limits: Limits, uniforms: Array, fine: Array, rate: Array, tally: Tally
-) -> Float[Array, " n"]:
-    """The prices, with a few raised. The lowest and highest `uniforms` say which, and `fine` how far."""
-    near, near_share = _near_probes(prices, demand.response, fine, rate, tally)
-    far, far_share = _far_probes(prices, demand, limits, fine, rate, tally.rounds)
-    is_near, is_far = (
-        u < jnp.minimum(share, _MOST_PROBES)
-        for u, share in ((uniforms, near_share), (1 - uniforms, far_share))
-    )
-    probes = jnp.minimum(jnp.where(is_near, near, far), limits.highest)
-    if limits.menu is not None:
-        above = jnp.where(limits.menu[None] > prices[:, None], limits.menu[None], limits.menu[-1])
-        probes = jnp.maximum(probes, above.min(axis=1))
-    return jnp.where(is_near | is_far, probes, prices)
+def with_probes(prices: Array, demand: Demand, limits: Limits, cost: Array, dice: Dice, rate: Array) -> Array:
+    """The prices (n,), of which a few test whether another price earns as much. `rate` is `probes` / t.
 
-
-def _near_probes(
-    prices: Array, response: Response, fine: Array, rate: Array, tally: Tally
-) -> tuple[Array, Array]:
-    """Prices and their shares. Without them, low prices and too steep a slope confirm themselves.
-
-    With little noise the best prices always sell, so these are all that the policy learns from.
+    Such a tie takes about 1 / divergence customers to refute (Lai and Robbins, 1985), where the divergence
+    is between the chance of a sale that is expected and the one that would tie. So where sales are rare or
+    revenue is flat there are many probes, however sure the fit is of itself.
     """
-    (base, slope, _), rounds = response, tally.rounds
-    s, steep = base + slope * prices, slope**2 / (slope**2 + _STEEP**2)
-    # While everybody buys, only a refusal can show how much is left: each probe reaches e times as far.
-    unrefused = rate * jnp.log((rounds + 10) / (jnp.maximum(rounds - tally.streak, 0) + 10))
-    deepest = _DEEPEST + jnp.expm1(jnp.minimum(unrefused, 10))
-    target = jnp.maximum(s / 2 * (1 - _DEEPER * steep), s + 1) + deepest * fine
-    return (target - base) / slope, rate * (1 + _MORE * steep) / jnp.maximum(rounds, 1)
+    base, slope, _ = demand.response
+    near = jnp.maximum(_NEAREST, -(base + slope * prices) / 2) / jnp.maximum(slope * prices, 1e-6)
+    near = jnp.minimum(near, _FARTHEST)
+    step, up = near * (_FARTHEST / near) ** (dice.size**_SKEW), dice.side < _UPWARD
+    other = _allowed(prices * jnp.exp(jnp.where(up, step, -step)), prices, up, limits)
+    own, expected = (clamp(demand.chance(price), 1e-6, 1 - 1e-6) for price in (prices, other))
+    tie = own * (prices - cost) / jnp.maximum(other - cost, 1e-20)
+    held = clamp(tie, expected, 1 - 1e-6)
+    divergence = expected * jnp.log(expected / held) + (1 - expected) * jnp.log((1 - expected) / (1 - held))
+    divergence = jnp.maximum(divergence, 0) + 1e-3 * held * (1 - held)
+    # Against a limit or on a menu the draws agree, so that only probes can teach the slope.
+    more = jnp.where(prices >= limits.highest, _AT_CEILING, 1 if limits.menu is None else _AT_CEILING)
+    more = jnp.where(prices <= limits.lowest, _AT_FLOOR, more)
+    most = _MOST_DOUBT if limits.menu is None else _MOST_DOUBT / 2  # there, probes fall on fewer prices
+    needed = jnp.minimum(_DOUBT * more * jax.lax.rsqrt(divergence), most) / divergence
+    share = jnp.minimum(needed * rate, _MOST_PROBES)
+    return jnp.where((tie < 1) & (dice.chance < share), other, prices)
 
 
-def _far_probes(
-    prices: Array, demand: Demand, limits: Limits, fine: Array, rate: Array, rounds: Array
-) -> tuple[Array, Array]:
-    """They find a second peak. Most cost a whole sale, so they wait until a run is long enough to repay it.
+def with_raises(prices: Array, limits: Limits, dice: Dice, rate: Array, unrefused: Array) -> Array:
+    """A few prices raised, as the share of all rounds that have passed since a refusal grows.
 
-    Where revenue rises again just under a probe, it is judged as if demand held on, and so creeps outwards.
+    Sales show only that valuations are above the price, so no fit can tell how far they have risen.
     """
-    far = jnp.minimum(prices * (_FAR_REACH[0] + (_FAR_REACH[1] - _FAR_REACH[0]) * fine), limits.highest)
-    under = _UNDER * far
-    usual, valley, hoped = (demand.chance(p[:, None])[:, 0] for p in (prices, _UNDER * under, under))
-    rises = (hoped > _UNDER * valley) & (_UNDER * under > prices)
-    lost = jnp.where(rises, clamp(1 - far * hoped / (prices * usual + 1e-20), _LEAST_LOSS, 1), 1)
-    return far, rate * rounds / (rounds**2 + _FAR_FROM**2) / lost**_POWER
+    up = jnp.ones(len(prices), bool)
+    higher = _allowed(prices * (1 + _RAISE * dice.size * unrefused**2), prices, up, limits)
+    return jnp.where(1 - dice.chance < jnp.minimum(_RAISES * rate * unrefused**2, 0.2), higher, prices)
+
+
+def _allowed(wanted: Array, prices: Array, up: Bool[Array, " n"], limits: Limits) -> Float[Array, " n"]:
+    """The nearest allowed price; on a menu, one of those above or below `prices` if there is any."""
+    if limits.menu is None:
+        return clamp(wanted, limits.lowest, limits.highest)
+    beyond = jnp.where(up, 1, -1)[:, None].astype(float) * (limits.menu[None] - prices[:, None]) > 0
+    gaps = jnp.where(beyond, jnp.abs(limits.menu[None] - wanted[:, None]), jnp.inf)
+    return jnp.where(beyond.any(axis=1), take(limits.menu, argmax(-gaps)), prices)

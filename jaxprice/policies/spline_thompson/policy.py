@@ -1,57 +1,53 @@
 """The policy's schedule and its pricing rule. Prices are shares of p_max until they are posted."""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from equinox.internal import unvmap_any
 from jaxtyping import Array, Int
 
 from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.log import Log
-from jaxprice.core.numerics import select, stored
+from jaxprice.core.loops import for_loop
+from jaxprice.core.numerics import select
 from jaxprice.core.packing import Packed
 from jaxprice.estimators.spline import basis
 from jaxprice.policies.protocol import Plan, Policy, Problem
-from jaxprice.policies.spline_thompson.changes import Watch
-from jaxprice.policies.spline_thompson.draws import DRAWS, Draws, make_draws, share_out, visits_at
-from jaxprice.policies.spline_thompson.exploring import STAIRS, Stair, searching, with_probes
-from jaxprice.policies.spline_thompson.knowledge import Knowledge
-from jaxprice.policies.spline_thompson.model import Traits, on_knots
+from jaxprice.policies.spline_thompson.changes import rounds_since_change
+from jaxprice.policies.spline_thompson.draws import DRAWS, Draws, make_draws
+from jaxprice.policies.spline_thompson.exploring import (
+    STAIRS,
+    Dice,
+    Stair,
+    searching,
+    with_probes,
+    with_raises,
+)
+from jaxprice.policies.spline_thompson.fit import Fit, refit
 from jaxprice.policies.spline_thompson.pricing import Limits
 from jaxprice.policies.spline_thompson.stock import Pace, find_pace
 from jaxprice.policies.spline_thompson.window import Window
 
 _TRUSTED_ROWS = 256  # of a history, in the schedule: old prices may have explored little
-_CHECKS, _SHORTEST_CHECK = 4, 64  # stages in an epoch, and the fewest rounds that are worth one
-_TAPER, _NARROW = 20_000.0, 0.75  # around that round, the draws narrow to that share
-_LOWEST = 0.05  # price, relative to the typical price paid
-_HIGHEST = 1.75  # price, relative to the highest price paid
-_SAMPLE, _STOCK_SAMPLE = 8, 256  # customers
-_FAMILIAR = 10  # rounds near a price, after which its forecast counts half in the test for a change
+_CHECKS, _SHORTEST_CHECK = 4, 100  # stages in an epoch, and the fewest rounds that are worth one
+_FIRST_ROUNDS, _MOST_MISSED = 3, 8  # a new start catches up on the refits since so many rounds
+_WIDE_UNTIL, _NARROW_FROM, _TAPER = 430.0, 5000.0, 0.14  # between those rounds, draws narrow at that power
+_STOCK_SAMPLE = 256  # customers
 
 
-class Stance(NamedTuple):
-    """What a refit decides."""
+class Clock(NamedTuple):
+    """Rounds of the log, which begins with the history."""
 
-    known: Knowledge
-    stair: Stair
-    draws: Draws
-    pace: Pace
+    since: Int[Array, ""]  # the first after the last change
+    fitted: Int[Array, ""]  # the end of the last refit
+    end: Int[Array, ""]  # of the last stage
+    middle: Int[Array, ""]  # of this one, if it is as long
 
 
 class State(NamedTuple):
-    served: Int[Array, ""]
-    sold: Int[Array, ""]
-    since: Int[Array, ""]  # the log's first round after the last change
-    epoch_began: Int[Array, ""]  # in rounds served; the same in every replication
-    watch: Watch
-    packed: Packed[Stance]
-
-    @property
-    def stance(self) -> Stance:
-        return self.packed.open()
+    learned: Packed[tuple[Fit, Draws]]
+    stage: Packed[tuple[Clock, Stair, Pace]]
+    sold: Int[Array, ""] | None  # under a stock
 
 
 class SplineThompson(Policy):
@@ -61,21 +57,21 @@ class SplineThompson(Policy):
     allowed price under one of 16 draws from the fit's Laplace approximation. It paces a stock, and starts
     afresh when the market changes. A history counts as data, and is fitted before round 1.
 
-    exploration: the draws' spread, in posterior standard deviations; 0 is greedy.
-    probes: round t tries a higher price with probability about `probes` / t, more where noise is low.
+    exploration: the draws' spread, in posterior standard deviations at first; 0 is greedy.
+    probes: how often it tests whether another price earns as much; 0 is never.
     roughness: a first guess of the variance of the logit's second derivative; the data refine it.
-    growth: the ratio of the rounds at one regular refit to those at the last.
+    growth: the ratio of the rounds at one refit to those at the last.
     intervals: the spline's resolution.
     """
 
     exploration: Constant = constant(0.9, at_least=0)
     probes: Constant = constant(5.0, at_least=0)
     roughness: Constant = constant(0.2, above=0)
-    growth: float = setting(1.125, at_least=1.01, at_most=10)
-    intervals: int = setting(32, at_least=2, at_most=256)
+    growth: float = setting(1.25, at_least=1.01, at_most=10)
+    intervals: int = setting(24, at_least=2, at_most=256)
 
     uses_history: ClassVar[bool] = True
-    _revision: ClassVar[int] = 2
+    _revision: ClassVar[int] = 3
 
     def from_horizon(self, problem: Problem) -> tuple[()]:
         return ()
@@ -83,107 +79,78 @@ class SplineThompson(Policy):
     def plan(self, problem: Problem) -> Plan:
         old = min(problem.history_rows, _TRUSTED_ROWS)
         ends = list(range(max(old, 1), max(old, STAIRS) + 1))
-        while ends[-1] < old + problem.horizon:
-            ends.append(ends[-1] + math.ceil(self._stage(ends[-1], min, max)))
+        while (start := ends[-1]) < old + problem.horizon:
+            epoch = math.ceil((self.growth - 1) * start)
+            stages = min(max(epoch // _SHORTEST_CHECK, 1), _CHECKS)
+            ends += [start + epoch * stage // stages for stage in range(1, stages + 1)]
         return Plan([end - old for end in ends])
 
-    def _stage(self, rounds: Any, least: Any = jnp.minimum, most: Any = jnp.maximum) -> Any:
-        """The length of the stage that follows so many rounds."""
-        epoch = (self.growth - 1) * rounds
-        return least(epoch, most(epoch / _CHECKS, _SHORTEST_CHECK))
-
-    def _has_grown(self, before: Array, now: Array) -> Array:
-        """Whether an epoch has passed, give or take the rounding of its stages."""
-        return (now - before).astype(float) >= 0.9 * (self.growth - 1) * before.astype(float)
-
     def init(self, problem: Problem) -> State:
-        d, zero = problem.d, jnp.int32(0)
-        known = Knowledge.none(d, basis.size_of(self.intervals), jnp.asarray(self.roughness, float))
-        stance = Stance(known, Stair.first(), Draws.empty(d), Pace.free())
-        return State(zero, zero, zero, zero, Watch.empty(d), Packed.of(stance))
+        zero = jnp.int32(0)
+        stage = Clock(zero, zero, zero, zero), Stair.first(), Pace.free()
+        return State(self._nothing(problem), Packed.of(stage), None if problem.stock is None else zero)
+
+    def _nothing(self, problem: Problem) -> Packed[tuple[Fit, Draws]]:
+        return Packed.of((Fit.none(problem.d, basis.size_of(self.intervals)), Draws.empty(problem.d)))
 
     def quote(
         self, problem: Problem, state: State, contexts: Array, uniforms: Array, valid: Array
     ) -> tuple[Array, State]:
-        known, stair, draws, pace = state.stance
-        rounds, limits = known.tally.rounds, _limits(problem, known)
-        # The leading bits decide on a probe, the next on a draw, the last on a probe's size and the pace.
-        for_draw, fine = (scale * uniforms - jnp.floor(scale * uniforms) for scale in (64, 2**14))
-        customers = known.frame.customers(contexts.T, jnp.full(len(contexts), state.watch.middle))
-        demand = draws.demand(draws.choose(for_draw), customers)
-        prices = demand.best_price(limits, pace.cost(fine))
-        prices = with_probes(prices, demand, limits, uniforms, fine, self.probes, known.tally)
-        prices = jnp.where(
-            known.tally.top_paid > 0, prices * known.frame.units.price, searching(uniforms, rounds)
-        )
-        return jnp.clip(jnp.where(known.read < STAIRS, stair.price, prices), 0, 1) * problem.p_max, state
+        (fit, draws), (clock, stair, pace) = state.learned.open(), state.stage.open()
+        frame, dice, age = fit.frame, Dice.of(uniforms), _age(problem, clock.since, clock.middle)
+        customers = frame.customers(contexts.T, jnp.full(len(contexts), clock.middle))
+        demand = draws.demand(draws.choose(dice.draw), customers)
+        limits, cost, rate = _limits(problem, fit), pace.cost(dice.size), self.probes / age
+        prices = with_probes(demand.best_price(limits, cost), demand, limits, cost, dice, rate)
+        streak = jnp.minimum(frame.now.astype(float) - fit.tally.refused, frame.span)
+        prices = with_raises(prices, limits, dice, rate, streak / (frame.span + 10))
+        prices = jnp.where(frame.units.are_known, prices * frame.units.price, searching(dice, age))
+        return jnp.clip(jnp.where(clock.end < STAIRS, stair.price, prices), 0, 1) * problem.p_max, state
 
     def record(
         self, problem: Problem, state: State, contexts: Array, prices: Array, sales: Array, valid: Array
     ) -> State:
-        _, _, frame, (model, _, evidence) = state.stance.known
-        rounds = problem.history_rows + state.served + jnp.arange(len(valid), dtype=jnp.int32)
-        customers = frame.customers(contexts.T, rounds)
-        base, slope, odds = model.respond(customers)
-        prices = prices / problem.p_max / frame.units.price
-        s, odds = stored(valid[0], lambda: (on_knots(base + slope * prices)[0], odds))
-        chance = jax.nn.sigmoid(basis.evaluate(basis.polynomials(model.logits), s)[0] + odds)
-        # A forecast for prices that were never tried is no test of the market.
-        visits = visits_at(evidence.counts, s)
-        weights = jnp.where(valid, frame.units.weights(customers.features) * visits / (visits + _FAMILIAR), 0)
-        return state._replace(
-            served=state.served + valid.sum(dtype=jnp.int32),
-            sold=state.sold + (valid & (sales > 0)).sum(dtype=jnp.int32),
-            watch=state.watch.add(rounds, customers.traits, chance, sales, weights),
-        )
+        if state.sold is None:
+            return state
+        return state._replace(sold=state.sold + (valid & (sales > 0)).sum(dtype=jnp.int32))
 
     def refit(self, problem: Problem, state: State, log: Log) -> State:
-        suspect, changed, since = state.watch.judge(state.since, log.end)
-        rounds = log.end - max(problem.history_rows - _TRUSTED_ROWS, 0)
-        stage = self._stage(rounds.astype(float))
-        regular = self._has_grown(state.epoch_began, rounds) | (problem.stock is not None)
-        # After a change, epochs count from it.
-        wanted = (
-            regular
-            | suspect
-            | (since > 0) & self._has_grown(state.stance.known.read - since, log.end - since)
-        )
-        state = state._replace(
-            since=since,
-            epoch_began=jnp.where(regular, rounds, state.epoch_began),
-            watch=state.watch.next_stage(log.end, stage, changed),
-        )
+        (clock, stair, pace), end = state.stage.open(), log.end
+        passed = rounds_since_change(*state.learned.open(), Window(log, problem.p_max, clock.since))
+        since = jnp.where(passed > 0, end - passed, clock.since)
+        window, age = Window(log, problem.p_max, since), _age(problem, since, end)
+        stage = end - jnp.maximum(log.start, problem.history_rows)
 
-        def learn() -> Packed[Stance]:
-            count = jnp.maximum((self.growth - 1) * jnp.minimum(rounds, log.end - since).astype(float), stage)
-            stance = self._learn(problem, state, Window(log, problem.p_max, since), changed, count)
-            return select(wanted, Packed.of(stance), state.packed)
+        # One refit is due each time that the rounds have grown by `growth`.
+        fitted = jnp.where(passed > 0, since, clock.fitted)
+        grown = age / jnp.maximum(_age(problem, since, fitted), _FIRST_ROUNDS)
+        due = jnp.minimum(jnp.log(grown) / math.log(self.growth) + 0.02, _MOST_MISSED).astype(jnp.int32)
+        due = jnp.where(end < STAIRS, 0, due)
+        # After a change, a stage is long beside the rounds that the draws rest on.
+        crowding = jnp.maximum(stage.astype(float) / ((self.growth - 1) * age), 1)
+        taper = (_WIDE_UNTIL / jnp.clip(age, _WIDE_UNTIL, _NARROW_FROM)) ** _TAPER
+        spread = self.exploration * taper / jnp.sqrt(crowding)
 
-        # Replications side by side skip the work unless one of them wants it.
-        return state._replace(packed=jax.lax.cond(unvmap_any(wanted), learn, lambda: state.packed))
+        def learn(_: Array, learned: Packed[tuple[Fit, Draws]]) -> Packed[tuple[Fit, Draws]]:
+            assert log.key is not None
+            fit, laplace = refit(learned.open()[0], window, jnp.asarray(self.roughness, float))
+            return Packed.of((fit, make_draws(fit.model, laplace, spread, _limits(problem, fit), log.key)))
 
-    def _learn(self, problem: Problem, state: State, window: Window, changed: Array, count: Array) -> Stance:
-        """The stance for about `count` customers."""
-        log, (before, stair, _, pace) = window.log, state.stance
-        assert log.key is not None
-        age = log.end - jnp.maximum(state.since, problem.history_rows)
-        known, root = before.after(window, age, changed, jnp.asarray(self.roughness, float))
-        # Wide draws keep an unlucky start short. Later the estimate's own wandering explores too.
-        spread = self.exploration * (_NARROW + (1 - _NARROW) / (1 + (known.tally.rounds / _TAPER) ** 2))
-        draws, limits = make_draws(known.belief, root, known.frame, spread, log.key), _limits(problem, known)
-
-        def sample(size: int) -> Traits:
-            return known.frame.customers(window.latest(size).contexts, jnp.full(size, log.end))
-
+        learned = select(passed > 0, self._nothing(problem), state.learned)
+        learned = for_loop(0, due, learn, learned, most=_MOST_MISSED)
         if problem.stock is not None:
-            demand = draws.demand(jnp.arange(_STOCK_SAMPLE, dtype=jnp.int32) % DRAWS, sample(_STOCK_SAMPLE))
-            pace = find_pace(demand, limits, problem.stock.pace(state.sold, state.served))
-        draws = share_out(draws, known.belief, sample(_SAMPLE), limits, pace.costs[0], count)
-        return Stance(known, stair.after(before.tally, known.tally), draws, pace)
+            fit, draws = learned.open()
+            sample = fit.frame.customers(window.latest(_STOCK_SAMPLE).contexts, jnp.full(_STOCK_SAMPLE, end))
+            demand = draws.demand(jnp.arange(_STOCK_SAMPLE, dtype=jnp.int32) % DRAWS, sample)
+            wanted = problem.stock.pace(state.sold, end - problem.history_rows)
+            pace = find_pace(demand, _limits(problem, fit), wanted)
+        clock = Clock(since, jnp.where(due > 0, end, fitted), end, end + stage // 2)
+        stair = stair.after(window.latest(1).sales[0], end.astype(float))
+        return State(learned, Packed.of((clock, stair, pace)), state.sold)
 
     def diagnostics(self, problem: Problem, state: State) -> dict[str, Array]:
         """theta and the roughness at the last refit."""
-        _, _, frame, (model, variances, _) = state.stance.known
+        model, variances, frame, _ = state.learned.open()[0]
         per_logit = frame.units.price * problem.p_max / model.line[1]
         return {
             "theta": -model.line[2:] * frame.units.inverse_sd * per_logit,
@@ -191,8 +158,12 @@ class SplineThompson(Policy):
         }
 
 
-def _limits(problem: Problem, known: Knowledge) -> Limits:
-    unit = problem.p_max * known.frame.units.price
-    lowest = jnp.maximum(problem.p_min / unit, _LOWEST)
-    highest = jnp.minimum(_HIGHEST * known.tally.top_paid, 1) / known.frame.units.price
+def _age(problem: Problem, since: Array, at: Array) -> Array:
+    """The rounds up to `at` that count in the schedule, and at least 1."""
+    return jnp.maximum(at - jnp.maximum(since, problem.history_rows - _TRUSTED_ROWS), 1).astype(float)
+
+
+def _limits(problem: Problem, fit: Fit) -> Limits:
+    unit = problem.p_max * fit.frame.units.price
+    lowest, highest = jnp.maximum(problem.p_min / unit, 1e-3), problem.p_max / unit
     return Limits(lowest, jnp.maximum(highest, lowest), None if problem.menu is None else problem.menu / unit)

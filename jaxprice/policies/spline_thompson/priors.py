@@ -1,6 +1,6 @@
 """The model's prior, in the data's units, and how the evidence sets its variances."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,141 +9,139 @@ from jaxtyping import Array, Float
 
 from jaxprice.core.numerics import matmul
 from jaxprice.estimators.spline import newton, penalties
-from jaxprice.policies.spline_thompson.model import CURVED, ODDS_BY_INDEX, Frame, Model, kinds
-from jaxprice.policies.spline_thompson.units import Tally
+from jaxprice.policies.spline_thompson.model import ODDS, PRICE, Frame, Model
 
-_USUAL_SLOPE = 8.8  # logits for a price that moves by its own size, where nearly everybody buys
-_SLOPE_WEIGHT = 1.2  # the power at which the slope's prior falls off on either side
-_STEEP = 40.0  # from this slope on, the priors of the level and the features no longer hold it back
-_STEEPEST_A_ROUND, _STEEPEST = 2.0, 2e4  # what the rounds so far can resolve, and what float32 can
-_USUAL_LEVEL, _LEVEL_SCALE = -0.7, 1.8  # of s at the typical price
-_PULL, _ROUGHEST = 0.3, 100.0  # of the bend towards no slope; and the cap on its variance
-_ROUGH_POWER, _SPREAD_POWER = -0.3, 1.2  # how each guess follows the slope
-_ROUGH_WEIGHT, _SPREAD_WEIGHT = 0.8, 2.5  # each guess's degrees of freedom, against the data's
-# For each kind of departure: the standard deviation of its whole effect at the start and at most, and the
-# standard errors of evidence that it must show before it is set free.
-_FIRST = (0.026, 0.02, 0.05, 0.05, 0.05, 0.05, 0.05)
-_WIDEST = (0.4, 0.4, 1.0, 1.0, 6.0, 6.0, 1.0)
-_DOUBT = (2.4, 3.0, 4.0, 4.0, 5.0, 4.0, 4.2)
-_RAMP = 300.0  # rounds, after which a departure may have half of its widest
-_LEAST_FREEDOM = 0.05  # a departure keeps this share of its sampling variance, so that evidence can show
-_LEAN, _LEAN_FROM = 10.0, 0.2  # how fast the odds are expected to move, past that spread over the slope
-_MOST_LEAN, _LEAN_SPREAD = 0.88, 0.45  # as shares of the features' effect, and of the lean itself
+USUAL_SLOPE = 4.0  # logits for a price that moves by its own size
+_SLOPE_WEIGHT = 1.5  # the power at which the slope's prior falls off on either side
+_STEEPEST_A_ROUND, _STEEPEST = 1.4, 2e4  # what the rounds so far can resolve, and what float32 can
+_STEEP = 100.0  # from this slope on, the priors of the level and the weights no longer hold it back
+_LEVEL_SD = 10.0
+_ROUGH_WEIGHT, _ROUGHEST = 0.8, 100.0  # the guess's degrees of freedom; past the cap, knots limit the curve
+_LEAN_ON_PRICE, _PRICE_FADE = 0.48, 9.6
+_LEAN_ON_ODDS, _LEAN_FROM, _MOST_LEAN, _ODDS_FADE = 8.2, 0.22, 0.8, 6.3
+_CLEAR = 2.5  # logits; features that move s by more show the curve's shape themselves
+
+
+class _Kind(NamedTuple):
+    """The variance u of the whole effect of some parameters has a density of exp(-power (x + e^-x)).
+
+    x is log(u / scale^2). An effect on the valuation has its scale in prices, and any other in logits.
+    """
+
+    by_feature: bool
+    on_valuation: bool
+    scale: float
+    power: float
+
+
+_KINDS = (
+    _Kind(True, True, 0.125, 0.75),  # the weights
+    _Kind(False, False, 0.0073, 0.6),  # the departures, in order
+    _Kind(True, False, 0.014, 1.4),
+    _Kind(False, False, 0.035, 2.1),
+    _Kind(True, False, 0.014, 1.4),
+    _Kind(False, True, 0.0028, 0.42),
+    _Kind(True, True, 0.0025, 0.42),
+    _Kind(False, False, 0.02, 0.9),  # the bowl
+)
+_BY_FEATURE, _ON_VALUATION, _SCALES, _POWERS = map(np.array, zip(*_KINDS, strict=True))
+# The evidence weighs a grid of hypotheses: u / scale^2, and that a share d^-sparsity of the features matter.
+_SIZES, _SPARSITIES = (axis.ravel() for axis in np.meshgrid(4.0 ** np.arange(-2, 10), np.linspace(0, 1, 4)))
 
 
 class Variances(NamedTuple):
-    """Prior variances, which the evidence sets."""
-
     roughness: Float[Array, ""]  # of the bend's second derivative
-    spread: Float[Array, ""]  # of the features' part of s
-    departures: Float[Array, " kinds"]  # of each kind's whole effect
-
-    @classmethod
-    def first(cls, roughness: Array) -> Self:
-        return cls(roughness, jnp.ones(()), jnp.asarray(_FIRST) ** 2)
+    effects: Float[Array, " 4*d+4"]  # of each weight and departure, times the members of its kind
 
 
-class Guess(NamedTuple):
-    """What is believed before the fit."""
-
-    slope: Float[Array, ""]
-    roughness: Float[Array, ""]
-    spread: Float[Array, ""]
-    steepest: Float[Array, ""]
-
-    @classmethod
-    def of(cls, model: Model, tally: Tally, roughness: Array) -> Self:
-        # Features tend to move valuations by a share of the price. A gentle slope may hide two steep ones.
-        steepness = jnp.clip(model.line[1] / _USUAL_SLOPE, 0.12, 8)
-        steepest = jnp.minimum(_STEEPEST_A_ROUND * tally.rounds + 100, _STEEPEST)
-        return cls(
-            usual_slope(tally), roughness * steepness**_ROUGH_POWER, steepness**_SPREAD_POWER, steepest
-        )
+def _kinds(frame: Frame) -> tuple[np.ndarray, Float[Array, " 4*d+4"]]:
+    """The kind of each weight and departure, and how many of that kind there are, of features that vary."""
+    kinds = np.repeat(np.arange(len(_KINDS)), np.where(_BY_FEATURE, len(frame.direction), 1))
+    varied = jnp.maximum(jnp.sum(frame.units.inverse_sd > 0, dtype=float), 1)
+    return kinds, jnp.where(_BY_FEATURE[kinds], varied, 1)
 
 
-def usual_slope(tally: Tally) -> Float[Array, ""]:
-    """At the best price the slope is 1 / (1 - demand), so rare sales mean a gentle slope."""
-    return _USUAL_SLOPE * (0.2 + (tally.paid[0] + 0.5) / (tally.rounds + 1))
+def with_room(variances: Variances, model: Model, frame: Frame) -> Variances:
+    """With room for each weight as it is now: a trend can carry one out of the zero that it was held to."""
+    least = jnp.pad(model.line[2:] ** 2 / 2, (0, len(variances.effects) - len(frame.direction)))
+    return variances._replace(effects=jnp.maximum(variances.effects, least * _kinds(frame)[1]))
 
 
-def _members(frame: Frame) -> tuple[Array, Float[Array, " kinds"]]:
-    """The features that have varied, and the departures of each kind that they give."""
-    varied = jnp.maximum(jnp.sum(frame.units.inverse_sd > 0).astype(float), 1)
-    return varied, jnp.where(np.array([0, 1, 0, 1, 0, 1, 0], bool), varied, 1)
+def _off_centre(model: Model) -> Float[Array, " 4*d+4"]:
+    """The weights and departures, less their prior means.
 
-
-def _expected_departures(model: Model) -> Float[Array, " 3*d+4"]:
-    """Features that move valuations by a large share of the price are unlikely just to add to them.
-
-    Part of their effect is then expected on the odds. The data could not start that move: to first order, it
-    changes nothing under a straight curve.
+    Features that move valuations by much of the price are unlikely just to add to them, so part of their
+    effect is expected on the price and the odds. The data could not start that move: to first order, it
+    changes nothing.
     """
-    spread, slope = jnp.linalg.norm(model.line[2:]), model.line[1]
-    lean = _LEAN * jnp.maximum(spread / slope - _LEAN_FROM, 0) / (1 + (slope / _USUAL_SLOPE) ** 2)
-    return jnp.where(kinds(len(model.line) - 2)[ODDS_BY_INDEX], -jnp.minimum(lean, _MOST_LEAN * spread), 0)
+    spread, slope, d = jnp.linalg.norm(model.line[2:]), model.line[1], len(model.line) - 2
+    on_price = _LEAN_ON_PRICE * jnp.minimum(spread / slope, 0.5) / (1 + (slope / _PRICE_FADE) ** 2)
+    on_odds = _LEAN_ON_ODDS * jnp.maximum(spread / slope - _LEAN_FROM, 0) / (1 + (slope / _ODDS_FADE) ** 2)
+    on_odds = jnp.minimum(on_odds, _MOST_LEAN * spread) / (1 + (spread / _CLEAR) ** 4)
+    places = np.arange(4 * d + 4) - d
+    means = jnp.where(places == ODDS * (d + 1), -on_odds, 0)
+    return model.vector[2 : 4 * d + 6] - jnp.where(places == PRICE * (d + 1), on_price, means)
 
 
-def log_prior(model: Model, variances: Variances, guess: Guess, frame: Frame) -> tuple[Array, Array]:
+def log_prior(model: Model, variances: Variances, frame: Frame) -> tuple[Array, Array]:
     """Its gradient and curvature, in the pivoted coordinates.
 
-    The level has Student's law, and the slope k a density of (k / (k + usual)^2)^weight with a normal
-    cut-off. The rest are normal.
+    The slope k has a density of (k / (k + usual)^2)^weight, with a normal cut-off. The rest are normal.
     """
-    offset, slope = model.line[0] - _USUAL_LEVEL, model.line[1]
-    on_level, up, down = 1 / (_LEVEL_SCALE**2 + offset**2 / 4), 1 / slope, 2 / (slope + guess.slope)
-    varied, members = _members(frame)
-    d = len(frame.direction)
-    on_kinds = matmul(members / variances.departures, kinds(d).astype(float))
-    centred = model.departures - _expected_departures(model)
-    on_normals = jnp.concatenate([jnp.full(d, varied / variances.spread), on_kinds])
-    rough = penalties.on_roughness(len(model.bend), _PULL) / variances.roughness
-    against_rises = penalties.on_rises(model.logits)
+    (level, slope), size = model.line[:2], len(model.bend)
+    steepest = jnp.minimum(_STEEPEST_A_ROUND * frame.span + 100, _STEEPEST)
+    on_effects = _kinds(frame)[1] / variances.effects
+    rough, rises = penalties.on_roughness(size) / variances.roughness, penalties.on_rises(model.logits)
     gradient = jnp.concatenate(
         [
-            jnp.stack([-on_level * offset, _SLOPE_WEIGHT * (up - down) - slope / guess.steepest**2]),
-            -on_normals * jnp.concatenate([model.line[2:], centred]),
-            -matmul(rough, model.bend) - matmul(against_rises, model.logits),
+            -level[None] / _LEVEL_SD**2,
+            (_SLOPE_WEIGHT * (1 / slope - 2 / (slope + USUAL_SLOPE)) - slope / steepest**2)[None],
+            -on_effects * _off_centre(model),
+            -jnp.sum(rough * model.bend[None] + rises * model.logits[None], axis=1),
         ]
     )
-    on_ends = jnp.stack([on_level, _SLOPE_WEIGHT * up * jnp.maximum(up, down) + guess.steepest**-2])
-    diagonal = jnp.concatenate([on_ends, on_normals])
-    size = len(diagonal)
-    tilt = frame.tilt(size) / (1 + (slope / _STEEP) ** 2)
-    pivoting = jnp.eye(size) + jnp.where(np.arange(size)[None] == 1, tilt[:, None], 0)
-    gradient = jnp.concatenate([matmul(gradient[:size], pivoting), gradient[size:]])
-    on_line = matmul(pivoting.T * diagonal[None], pivoting)
-    return gradient, jax.scipy.linalg.block_diag(on_line, rough + against_rises)
+    on_slope = _SLOPE_WEIGHT / slope**2 + steepest**-2
+    diagonal = jnp.concatenate([np.array([_LEVEL_SD**-2]), on_slope[None], on_effects, np.zeros(size)])
+    pivot = jnp.pad(model.pivot, (0, len(diagonal) - len(model.line))) / (1 + (slope / _STEEP) ** 2)
+    is_slope = np.arange(len(diagonal)) == 1
+    across = jnp.where(is_slope, jnp.sum(diagonal * pivot**2) / 2, diagonal * pivot)
+    curvature = jnp.where(np.eye(len(diagonal), dtype=bool), diagonal[None], 0)
+    curvature += jnp.where(is_slope[:, None], across[None], 0) + jnp.where(is_slope[None], across[:, None], 0)
+    gradient += jnp.where(is_slope, jnp.sum(gradient * pivot), 0)
+    return gradient, curvature + jnp.pad(rough + rises, (len(diagonal) - size, 0))
 
 
-def learn_variances(model: Model, old: Variances, guess: Guess, frame: Frame, root: Array) -> Variances:
-    """MacKay's update, which climbs the evidence, for the roughness and the spread; a test for the rest."""
-    lines, size, (varied, members) = len(model.line), len(model.bend), _members(frame)
-    d, rough, bend_root = lines - 2, penalties.on_roughness(size, _PULL), root[:, -size:]
+def learn_variances(
+    model: Model, change: Array, root: Array, old: Variances, frame: Frame, roughness: Array
+) -> tuple[Variances, Float[Array, " parameters"]]:
+    """The variances under the posterior N(model + change, root' root), and what they add to the gradient.
+
+    The roughness gets MacKay's update, from that guess. For the rest, the data's own say on each parameter
+    meets a prior that is zero for most and wide for a few. It gets the normal prior under which its posterior
+    mean would be the same, as in expectation propagation.
+    """
+    size, (kinds, members) = len(model.bend), _kinds(frame)
+    bend, rough = model.bend + change[-size:], penalties.on_roughness(size)
+    freedom = size - 2 - jnp.sum(matmul(root, np.pad(rough, (len(root) - size, 0))) * root) / old.roughness
+    squares = jnp.sum(bend[:, None] * rough * bend[None])
+    roughness = jnp.minimum(newton.mackay(roughness, _ROUGH_WEIGHT, squares, freedom), _ROUGHEST)
+
     uncertain = jnp.sum(root[:, 2:-size] ** 2, axis=0)
-    bend_freedom = size - 2 - jnp.sum(matmul(bend_root, rough) * bend_root) / old.roughness
-    squares = matmul(model.bend, matmul(rough, model.bend))
-    roughness = newton.mackay(guess.roughness, _ROUGH_WEIGHT, squares, bend_freedom)
-    feature_freedom = d - varied * uncertain[:d].sum() / old.spread
-    spread = newton.mackay(
-        guess.spread, _SPREAD_WEIGHT, varied * jnp.sum(model.line[2:] ** 2), feature_freedom
+    score = (_off_centre(model) + change[2:-size]) / uncertain
+    information = jnp.maximum(1 / uncertain - members / old.effects, 0)
+    scale = _SCALES[kinds] * jnp.where(_ON_VALUATION[kinds], jnp.maximum(model.line[1], 1), 1)
+    share = jnp.exp(-jnp.log(members)[:, None] * _SPARSITIES[None])
+    wide = (scale**2 / members)[:, None] * _SIZES[None] / share
+    left = 1 / (1 + wide * information[:, None])  # of that variance, by the data
+    if_used = jnp.log(share * jnp.sqrt(left)) + score[:, None] ** 2 * wide * left / 2
+    evidence = jnp.logaddexp(if_used, jnp.log1p(-share))
+    of_kind = np.arange(len(_KINDS))[:, None, None] == kinds[None, :, None]
+    prior = -_POWERS[:, None] * (np.log(_SIZES) + 1 / _SIZES) - (_SPARSITIES > 0)
+    belief = jax.nn.softmax(jnp.where(of_kind, evidence[None], 0).sum(axis=1) + prior, axis=1)[kinds]
+    used = jnp.exp(if_used - evidence)
+    effects = jnp.sum(belief * used * wide * left, axis=1) / jnp.sum(
+        belief * (1 - used + used * left), axis=1
     )
-
-    # `sampling` is the variance that a kind's estimate would have with no prior, plus the prior's.
-    of_kind, each = kinds(d).astype(float), old.departures / members
-    freedom = of_kind.sum(axis=1) - matmul(of_kind, uncertain[d:]) / each
-    freedom = jnp.clip(freedom, 1e-4, members)
-    sampling = old.departures * members / freedom
-    expected = _expected_departures(model)
-    score = matmul(of_kind, (model.departures - expected) ** 2) / (each * freedom)
-    noise = (1 - freedom / members) * (1 + jnp.asarray(_DOUBT) * jnp.sqrt(2 / members))
-    least = jnp.minimum(_LEAST_FREEDOM * sampling, jnp.asarray(_FIRST) ** 2)
-    least = jnp.maximum(least, matmul(of_kind, (_LEAN_SPREAD * expected) ** 2))
-    # The curved term counts in logits, so it needs more room under a steep slope.
-    widest = jnp.where(np.arange(len(_WIDEST)) == CURVED, 1 + model.line[1] / 16, 1) * jnp.asarray(_WIDEST)
-    widest *= frame.span / (frame.span + _RAMP)
-    departures = jnp.maximum(jnp.minimum((score - noise) * sampling, widest**2), least)
-    return Variances(
-        jnp.minimum(roughness, jnp.minimum(4 * old.roughness, _ROUGHEST)),
-        jnp.minimum(spread, 4 * old.spread),
-        jnp.maximum(departures, old.departures / 4),
-    )
+    effects = jnp.maximum(effects, 1e-12)
+    pull = score * (1 / (information + 1 / effects) / uncertain - 1)
+    return Variances(roughness, effects * members), jnp.pad(pull, (2, size))

@@ -29,7 +29,7 @@ def find_pace(sample: Demand, limits: Limits, wanted: Float[Array, ""]) -> Pace:
     """The pace at which a share `wanted` of customers like the `sample` buy, or none if fewer would."""
 
     def sold(cost: Array) -> Array:
-        return sample.chance(sample.best_price(limits, jnp.full(len(sample.curve), cost))[:, None]).mean()
+        return sample.chance(sample.best_price(limits, jnp.full(len(sample.curve), cost))).mean()
 
     def narrow(bracket: Array, share: Array) -> tuple[Array, None]:
         """`bracket` holds two costs and the sales at each."""

@@ -9,7 +9,6 @@ from equinox.internal import unvmap_max
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprice.core.log import Log
-from jaxprice.core.numerics import zeros_like_shapes
 
 T = TypeVar("T")
 
@@ -44,16 +43,12 @@ class Window(NamedTuple):
 
         return self.log.between(start, self.log.end).fold(visit, (initial, start))[0]
 
-    def sum(self, summand: Callable[[Recalled], T]) -> T:
-        summand = jax.jit(summand)  # traced once for the shapes and the loop
-        zeros = zeros_like_shapes(jax.eval_shape(summand, self.latest(self.log.block)))
-        return self.fold(lambda total, rows: jax.tree.map(jnp.add, total, summand(rows)), zeros)
-
     def latest(self, count: int) -> Recalled:
-        """The last so many rounds of the log, repeated if it has fewer."""
+        """The last so many rounds of the log, from the latest back, and repeated if it has fewer."""
         log, end = self.log, self.log.end
-        rounds = end - 1 - jnp.arange(count, dtype=jnp.int32) % end
+        back = jnp.arange(count, dtype=jnp.int32)
+        rounds = end - 1 - jax.lax.rem(back, end)
         contexts, prices, sales = (
             x.at[rounds].get(mode="clip") for x in (log.contexts, log.prices, log.sales)
         )
-        return Recalled(contexts.T, prices / self.p_max, sales, rounds >= 0, rounds)
+        return Recalled(contexts.T, prices / self.p_max, sales, back < end - self.first, rounds)
