@@ -13,7 +13,7 @@ _GAUGE_WEIGHT = 10.0  # of the bend's level and tilt, relative to the data's inf
 _RISE_WEIGHT = 30.0  # of the squared slope, wherever the curve rises
 
 
-def on_roughness(size: int, pull: float = _PULL) -> np.ndarray:
+def on_roughness(size: int) -> np.ndarray:
     """The precision of a bend whose second derivative is an Ornstein-Uhlenbeck process of variance 1.
 
     That is the variance at s = 2. It grows outwards, because noise laws differ most in their tails.
@@ -24,7 +24,7 @@ def on_roughness(size: int, pull: float = _PULL) -> np.ndarray:
     third = np.diff(second, axis=0) / h
     ends = second[[0, -1]]
     process = (second.T @ second / _BEND_LENGTH + third.T @ third * _BEND_LENGTH) * h + ends.T @ ends
-    return process / 2 + pull * h * first.T @ first
+    return process / 2 + _PULL * h * first.T @ first
 
 
 def on_gauge(information: Array, logits: Array) -> Array:
