@@ -2,7 +2,8 @@
 
 Run: python -m benchmarks.regret.spline_ablation
 
-Each row sets one constant so that its guard does nothing. Both sides meet the same 128 seeds at T = 10,000.
+Each row sets one constant so that its guard does nothing. Both sides meet the same 128 seeds at T = 10,000,
+or 16 at T = 1,000,000 where there is no noise.
 """
 
 import functools
@@ -19,6 +20,7 @@ SHARP = jp.markets.get("sharp", noise=jp.noise.Logistic(0.004))
 MARKETS = {
     "flat, with a floor": floored_market(1064),
     "`sharp`, rising": jp.markets.Drifting(SHARP, SHARP.replace(intercept=1.4)),
+    "no noise": SHARP.replace(noise=jp.noise.Logistic(1e-12)),
 }
 GUARDS = {  # each with a market, and the constant that turns it off
     "probes": ("flat, with a floor", exploring, "_DOUBT", 0.0),
@@ -28,19 +30,23 @@ GUARDS = {  # each with a market, and the constant that turns it off
     "a floor on an outcome's curvature": ("sharp", fit, "_SURPRISE_WEIGHT", 0.0),
     "priors that let a steep slope go": ("sharp", priors, "_STEEP", 1e9),
     "moving the bend's tilt into the line": ("sharp", fit, "_REGAUGE", 0.0),
-    "fewer customers for dear draws": ("bimodal", draws, "_DEAR", 1e9),
-    "draws that narrow": ("bimodal", policy, "_TAPER", 0.0),
+    "draws that narrow": ("smooth", policy, "_TAPER", 0.0),
     "the lean on the odds": ("cox", priors, "_LEAN_ON_ODDS", 0.0),
     "the lean on the price": ("cox", priors, "_LEAN_ON_PRICE", 0.0),
     "following new variances at once": ("drift", fit, "_AT_ONCE", 0.0),
     "distrust of young forecasts": ("shift", changes, "_DISTRUST", 1e-3),
+    "a sale that counts as nearly one": ("no noise", fit, "_SURE_SALE", 1.0),
+    "a straight curve where it is steep": ("no noise", priors, "_STRAIGHT_FROM", 1e9),
+    "no trend where it is steep": ("no noise", priors, "_FADES", 0 * priors._FADES),
+    "room for misfit in the test for a change": ("no noise", changes, "_MISFIT", 0.0),
 }
 
 
 def regrets(name):
     jax.clear_caches()
     market = MARKETS[name] if name in MARKETS else jp.markets.get(name)
-    return jp.simulate(jp.policies.get("spline-thompson"), market, 10_000, 128, diagnostics=False).final
+    size = (10**6, 16) if name == "no noise" else (10_000, 128)
+    return jp.simulate(jp.policies.get("spline-thompson"), market, *size, diagnostics=False).final
 
 
 def main():

@@ -1,6 +1,6 @@
 """The figures of docs/results/spline-thompson.md.
 
-The constants were chosen on other customers than seed 0's, and on random markets 1,000 and up.
+The constants were chosen on other customers than seed 0's, and on random markets 0 to 99 and 1,000 up.
 """
 
 import jax
@@ -70,13 +70,13 @@ def sparse():
 
 
 def floors():
-    """`floored_market` 0 to 99, with 16 runs of 10,000 rounds each.
+    """`floored_market` 100 to 199, with 16 runs of 10,000 rounds each.
 
     A run is left behind if it loses over 5 times its market's median, and over 1% of the best revenue.
     """
     header("", "runs left behind", "over 3 times the median", "worst multiple", "median market's loss")
     for side, (regret, revenue) in zip(
-        ("here", "release"), on_both_sides("floored", [*range(100)], 10_000, 16), strict=True
+        ("here", "release"), on_both_sides("floored", [*range(100, 200)], 10_000, 16), strict=True
     ):
         share = regret / np.mean(regret + revenue, axis=1, keepdims=True)
         multiple = np.where(share > 0.01, regret / np.median(regret, axis=1, keepdims=True), 0)
@@ -85,11 +85,11 @@ def floors():
 
 
 def sharp():
-    """`sharp` by its logistic scale: 64 seeds at T = 10,000, and 8 at 1,000,000."""
+    """`sharp` by its logistic scale: 64 seeds at T = 10,000, and 16 at 1,000,000."""
     header("scale", "T = 10,000", "worst", "T = 1,000,000", "worst loss after round 500,000")
     for scale in (0.01, 0.005, 0.001, 1e-4, 1e-12):
         market = get("sharp", noise=jp.noise.Logistic(scale))
-        short, long = simulate(market, 10_000, 64).final, simulate(market, 10**6, 8, times=[500_000, 10**6])
+        short, long = simulate(market, 10_000, 64).final, simulate(market, 10**6, 16, times=[500_000, 10**6])
         late = f"{late_share(long).max():.2f}%"
         row(f"{scale:g}", with_margin(short), f"{short.max():.0f}", with_margin(long.final), late)
 

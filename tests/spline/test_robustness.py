@@ -73,3 +73,15 @@ def test_it_finds_a_few_useful_features_among_many():
 def test_it_follows_valuations_that_rise_while_everybody_buys():
     first = get("sharp", noise=jp.noise.Logistic(0.004))
     assert np.median(late_share(jp.markets.Drifting(first, first.replace(intercept=1.4)))) < 0.05
+
+
+def test_a_long_run_without_noise_neither_trails_nor_overshoots():
+    market = get("sharp", noise=jp.noise.Logistic(1e-12))
+    assert late_share(market, 200_000, 300_000).max() < 0.005
+
+
+def test_a_late_change_raises_one_alarm():
+    """A stage is then so long that a fit of the few rounds before it would be surprised again."""
+    first = get("sharp", noise=jp.noise.Logistic(0.03))
+    market = jp.markets.Changing([first, first.replace(theta=-first.theta, intercept=0.9)], 0.5)
+    assert late_share(market, 60_000, 100_000).mean() < 0.02

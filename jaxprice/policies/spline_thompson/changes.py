@@ -12,9 +12,10 @@ from jaxprice.policies.spline_thompson.fit import Fit
 from jaxprice.policies.spline_thompson.pricing import Demand
 from jaxprice.policies.spline_thompson.window import Window
 
-_AGES = np.geomspace(8, 256, 24).round().astype(np.int32)  # the rounds that may have passed since a change
+_AGES = np.geomspace(8, 1024, 24).round().astype(np.int32)  # the rounds that may have passed since a change
 _ALARM = 24.0  # a chi-squared value with one degree of freedom, for two features; a run meets thousands
 _LEAST_VARIANCE = 3.0
+_MISFIT = 0.01  # added to each variance: where a sale is all but sure, a small error is no change
 _DISTRUST = 4.0
 
 
@@ -26,12 +27,18 @@ def rounds_since_change(fit: Fit, draws: Draws, window: Window) -> Int[Array, ""
     chance = demand.chance(rows.prices / units.price)
     weights = jnp.where(rows.valid & units.are_known, units.weights(customers.features), 0)[None]
     columns = weights * jnp.vstack([jnp.ones_like(chance), customers.along, customers.held])
-    terms = jnp.stack([columns * (rows.sales - chance)[None], columns**2 * (chance * (1 - chance))[None]])
+    variance = chance * (1 - chance)
+    cumulants = rows.sales - chance, variance + _MISFIT, variance * (1 - 2 * chance)
+    terms = jnp.stack([columns**order * one[None] for order, one in enumerate(cumulants, 1)])
     since = np.arange(_AGES[-1])[:, None] < _AGES[None]
-    scores, variances = matmul(jnp.where(weights[None] > 0, terms, 0), since.astype(terms.dtype))
+    scores, variances, skews = matmul(jnp.where(weights[None] > 0, terms, 0), since.astype(terms.dtype))
     # The forecasts have errors of their own, which matter when they rest on few rounds.
     before = jnp.maximum(window.log.end - window.first - _AGES, 0).astype(float)
     trusted = scores**2 * (before / (before + _DISTRUST * _AGES))[None]
-    surprise = jnp.max(trusted / (variances + _LEAST_VARIANCE + jnp.abs(scores) / 3))
+    # Where refusals are rare, a lack of them says more than a normal law allows, and a surplus less.
+    skewed = jnp.maximum(scores * skews / (3 * variances + 1e-6), -variances / 2)
+    surprise = jnp.max(trusted / (variances + _LEAST_VARIANCE + skewed))
     likeliest = take(_AGES, jnp.argmax((trusted / (variances + _LEAST_VARIANCE)).sum(axis=0)))
-    return jnp.where(surprise > _ALARM + 2 * math.log(len(columns) / 4), likeliest, 0)
+    # A fit that has seen few of the rounds since the last change is surprised by its own errors.
+    is_current = fit.frame.span > 0.6 * (window.log.end - window.first).astype(float)
+    return jnp.where(is_current & (surprise > _ALARM + 2 * math.log(len(columns) / 4)), likeliest, 0)

@@ -1,6 +1,5 @@
 """The models that customers are priced under: draws from the Laplace approximation."""
 
-import functools
 from typing import NamedTuple, Self
 
 import jax
@@ -12,14 +11,13 @@ from jaxprice.core.numerics import argmax, matmul
 from jaxprice.core.threefry import unrolled
 from jaxprice.estimators.spline import basis
 from jaxprice.policies.spline_thompson.fit import Laplace
-from jaxprice.policies.spline_thompson.model import TREND, Model, Response, Traits, on_knots, straight_logits
-from jaxprice.policies.spline_thompson.pricing import Demand, Limits, grid
+from jaxprice.policies.spline_thompson.model import TREND, Model, Traits, on_knots, straight_logits
+from jaxprice.policies.spline_thompson.pricing import Demand, grid
 
 DRAWS = 16
 _SURE = 40.0  # log-odds
 _GENTLEST = 0.3  # a draw's slope, as a share of the fit's
 _AHEAD, _STEEP = 1.2, 45.0  # past that slope, draws are steeper by so many of the last step's rise
-_DEAR = 0.1  # a draw that is expected to lose this share of the revenue gets half as many customers
 
 
 class Draws(NamedTuple):
@@ -27,14 +25,10 @@ class Draws(NamedTuple):
 
     parameters: Float[Array, "4*d+6 draws+1"]  # all but the bend
     refusals: Float[Array, "draws+1 points"]  # the odds against a sale, at the grid's points
-    thresholds: Float[Array, " draws-1"]  # the cumulative shares of customers
 
     @classmethod
     def empty(cls, d: int) -> Self:
-        return cls(jnp.ones((4 * d + 6, DRAWS + 1)), jnp.ones((DRAWS + 1, len(grid()))), jnp.ones(DRAWS - 1))
-
-    def choose(self, uniforms: Float[Array, " n"]) -> Int[Array, " n"]:
-        return functools.reduce(jnp.add, [(uniforms > edge).astype(jnp.int32) for edge in self.thresholds])
+        return cls(jnp.ones((4 * d + 6, DRAWS + 1)), jnp.ones((DRAWS + 1, len(grid()))))
 
     def demand(self, draw: Int[Array, " n"], customers: Traits) -> Demand:
         chosen = jax.lax.platform_dependent(
@@ -44,7 +38,7 @@ class Draws(NamedTuple):
         return Demand(self.refusals, draw, Model.of(chosen, len(customers.features)).respond(customers))
 
 
-def make_draws(model: Model, laplace: Laplace, spread: Array, limits: Limits, key: PRNGKeyArray) -> Draws:
+def make_draws(model: Model, laplace: Laplace, spread: Array, key: PRNGKeyArray) -> Draws:
     """Draws in opposite pairs, `spread` standard deviations wide."""
     size, slope, count = len(model.bend), model.line[1], len(laplace.root)
     normal = jax.random.normal(unrolled(key), (count, DRAWS // 2), jnp.float32).astype(float)
@@ -60,16 +54,4 @@ def make_draws(model: Model, laplace: Laplace, spread: Array, limits: Limits, ke
 
     logits = basis.falling(drawn[-size:].T + straight_logits(size)[None], argmax(laplace.information))
     logits = matmul(logits, basis.matrix(on_knots(jnp.asarray(grid()))[0], size).T)
-    refusals = jnp.exp(-jnp.clip(logits, -_SURE, _SURE))
-    return Draws(parameters, refusals, _share_out(parameters[0], parameters[1], refusals, limits))
-
-
-def _share_out(levels: Array, slopes: Array, refusals: Array, limits: Limits) -> Float[Array, " draws-1"]:
-    """Fewer customers for a draw whose price for a typical one looks dear: a few are enough to refute it."""
-    each, zeros = jnp.arange(DRAWS + 1, dtype=jnp.int32), jnp.zeros(DRAWS + 1)
-    prices = Demand(refusals, each, Response(levels - slopes, slopes, zeros)).best_price(limits, zeros)
-    fitted = Demand(refusals, 0 * each + DRAWS, Response(levels[-1] - slopes[-1], slopes[-1], zeros))
-    earned = prices * fitted.chance(prices)
-    lost = jnp.maximum(1 - earned[:-1] / (earned[-1] + 1e-20), 0)
-    shares = 1 / (1 + (jnp.minimum(lost, 1) / _DEAR) ** 2)
-    return jnp.sum(np.tri(DRAWS - 1, DRAWS) * shares[None], axis=1) / shares.sum()
+    return Draws(parameters, jnp.exp(-jnp.clip(logits, -_SURE, _SURE)))

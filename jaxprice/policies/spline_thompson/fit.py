@@ -23,6 +23,7 @@ from jaxprice.policies.spline_thompson.units import Tally, typical_context
 from jaxprice.policies.spline_thompson.window import Recalled, Window
 
 _SURPRISE_WEIGHT = 0.06  # the least curvature of an outcome thought impossible, which bounds its pull
+_SURE_SALE = 0.9999  # what a sale counts as; without noise, prices would creep up until all refuse
 _REGAUGE = 0.25  # the share of the bend's level and tilt that a step moves into the line
 _AT_ONCE = 0.7  # the share of the new variances' pull that a step already follows
 _ROOM, _ROOM_SHARE = 1.4, 0.45  # a step's length at most: so much, and that share of the line's
@@ -100,7 +101,7 @@ def _read(
         (s, squeeze), slope, odds = store(lambda: (on_knots(base + slope * prices), slope, odds))
         (logit, falls), positions = store(lambda: (basis.evaluate(pieces, s), basis.position(s, size)))
         chance = jax.nn.sigmoid(logit + odds)
-        residual = jnp.where(rows.valid, rows.sales, 0) - chance
+        residual = jnp.where(rows.valid, _SURE_SALE * rows.sales, 0) - chance
         sd = jnp.sqrt(jnp.maximum(chance * (1 - chance), _SURPRISE_WEIGHT * residual**2) + 1e-20)
         weights = jnp.where(rows.valid, frame.units.weights(customers.features), 0)
         scale, residual = store(lambda: (jnp.sqrt(weights) * sd, residual / sd**2))

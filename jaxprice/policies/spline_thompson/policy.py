@@ -39,7 +39,7 @@ class Clock(NamedTuple):
     """Rounds of the log, which begins with the history."""
 
     since: Int[Array, ""]  # the first after the last change
-    fitted: Int[Array, ""]  # the end of the last refit
+    fitted: Int[Array, ""]  # up to which the refits that were due have been made
     end: Int[Array, ""]  # of the last stage
     middle: Int[Array, ""]  # of this one, if it is as long
 
@@ -99,7 +99,7 @@ class SplineThompson(Policy):
         (fit, draws), (clock, stair, pace) = state.learned.open(), state.stage.open()
         frame, dice, age = fit.frame, Dice.of(uniforms), _age(problem, clock.since, clock.middle)
         customers = frame.customers(contexts.T, jnp.full(len(contexts), clock.middle))
-        demand = draws.demand(draws.choose(dice.draw), customers)
+        demand = draws.demand((dice.draw * DRAWS).astype(jnp.int32), customers)
         limits, cost, rate = _limits(problem, fit), pace.cost(dice.size), self.probes / age
         prices = with_probes(demand.best_price(limits, cost), demand, limits, cost, dice, rate)
         streak = jnp.minimum(frame.now.astype(float) - fit.tally.refused, frame.span)
@@ -126,15 +126,12 @@ class SplineThompson(Policy):
         grown = age / jnp.maximum(_age(problem, since, fitted), _FIRST_ROUNDS)
         due = jnp.minimum(jnp.log(grown) / math.log(self.growth) + 0.02, _MOST_MISSED).astype(jnp.int32)
         due = jnp.where(end < STAIRS, 0, due)
-        # After a change, a stage is long beside the rounds that the draws rest on.
-        crowding = jnp.maximum(stage.astype(float) / ((self.growth - 1) * age), 1)
-        taper = (_WIDE_UNTIL / jnp.clip(age, _WIDE_UNTIL, _NARROW_FROM)) ** _TAPER
-        spread = self.exploration * taper / jnp.sqrt(crowding)
+        spread = self.exploration * (_WIDE_UNTIL / jnp.clip(age, _WIDE_UNTIL, _NARROW_FROM)) ** _TAPER
 
         def learn(_: Array, learned: Packed[tuple[Fit, Draws]]) -> Packed[tuple[Fit, Draws]]:
             assert log.key is not None
             fit, laplace = refit(learned.open()[0], window, jnp.asarray(self.roughness, float))
-            return Packed.of((fit, make_draws(fit.model, laplace, spread, _limits(problem, fit), log.key)))
+            return Packed.of((fit, make_draws(fit.model, laplace, spread, log.key)))
 
         learned = select(passed > 0, self._nothing(problem), state.learned)
         learned = for_loop(0, due, learn, learned, most=_MOST_MISSED)
@@ -144,7 +141,8 @@ class SplineThompson(Policy):
             demand = draws.demand(jnp.arange(_STOCK_SAMPLE, dtype=jnp.int32) % DRAWS, sample)
             wanted = problem.stock.pace(state.sold, end - problem.history_rows)
             pace = find_pace(demand, _limits(problem, fit), wanted)
-        clock = Clock(since, jnp.where(due > 0, end, fitted), end, end + stage // 2)
+        owed = (age * (1 - jnp.minimum(self.growth**_MOST_MISSED / grown, 1))).astype(jnp.int32)
+        clock = Clock(since, jnp.where(due > 0, end - owed, fitted), end, end + stage // 2)
         stair = stair.after(window.latest(1).sales[0], end.astype(float))
         return State(learned, Packed.of((clock, stair, pace)), state.sold)
 

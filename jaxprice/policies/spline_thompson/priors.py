@@ -17,6 +17,7 @@ _STEEPEST_A_ROUND, _STEEPEST = 1.4, 2e4  # what the rounds so far can resolve, a
 _STEEP = 100.0  # from this slope on, the priors of the level and the weights no longer hold it back
 _LEVEL_SD = 10.0
 _ROUGH_WEIGHT, _ROUGHEST = 0.8, 100.0  # the guess's degrees of freedom; past the cap, knots limit the curve
+_STRAIGHT_FROM = 1000.0  # a slope; without noise the bend would go on steepening where the slope may not
 _LEAN_ON_PRICE, _PRICE_FADE = 0.48, 9.6
 _LEAN_ON_ODDS, _LEAN_FROM, _MOST_LEAN, _ODDS_FADE = 8.2, 0.22, 0.8, 6.3
 _CLEAR = 2.5  # logits; features that move s by more show the curve's shape themselves
@@ -32,6 +33,7 @@ class _Kind(NamedTuple):
     on_valuation: bool
     scale: float
     power: float
+    fade: float = 0.0  # from the slope 1 / fade on, the scale falls to nothing
 
 
 _KINDS = (
@@ -40,11 +42,12 @@ _KINDS = (
     _Kind(True, False, 0.014, 1.4),
     _Kind(False, False, 0.035, 2.1),
     _Kind(True, False, 0.014, 1.4),
-    _Kind(False, True, 0.0028, 0.42),
-    _Kind(True, True, 0.0025, 0.42),
+    # Where everybody buys, prices that creep up look like a trend, which steps of one logit cannot undo.
+    _Kind(False, True, 0.0028, 0.42, 1 / 300),
+    _Kind(True, True, 0.0025, 0.42, 1 / 300),
     _Kind(False, False, 0.02, 0.9),  # the bowl
 )
-_BY_FEATURE, _ON_VALUATION, _SCALES, _POWERS = map(np.array, zip(*_KINDS, strict=True))
+_BY_FEATURE, _ON_VALUATION, _SCALES, _POWERS, _FADES = map(np.array, zip(*_KINDS, strict=True))
 # The evidence weighs a grid of hypotheses: u / scale^2, and that a share d^-sparsity of the features matter.
 _SIZES, _SPARSITIES = (axis.ravel() for axis in np.meshgrid(4.0 ** np.arange(-2, 10), np.linspace(0, 1, 4)))
 
@@ -123,13 +126,15 @@ def learn_variances(
     size, (kinds, members) = len(model.bend), _kinds(frame)
     bend, rough = model.bend + change[-size:], penalties.on_roughness(size)
     freedom = size - 2 - jnp.sum(matmul(root, np.pad(rough, (len(root) - size, 0))) * root) / old.roughness
+    roughest = _ROUGHEST / (1 + (model.line[1] / _STRAIGHT_FROM) ** 4)
     squares = jnp.sum(bend[:, None] * rough * bend[None])
-    roughness = jnp.minimum(newton.mackay(roughness, _ROUGH_WEIGHT, squares, freedom), _ROUGHEST)
+    roughness = jnp.minimum(newton.mackay(roughness, _ROUGH_WEIGHT, squares, freedom), roughest)
 
     uncertain = jnp.sum(root[:, 2:-size] ** 2, axis=0)
     score = (_off_centre(model) + change[2:-size]) / uncertain
     information = jnp.maximum(1 / uncertain - members / old.effects, 0)
-    scale = _SCALES[kinds] * jnp.where(_ON_VALUATION[kinds], jnp.maximum(model.line[1], 1), 1)
+    per_price = jnp.maximum(model.line[1], 1) / (1 + (model.line[1] * _FADES[kinds]) ** 4)
+    scale = _SCALES[kinds] * jnp.where(_ON_VALUATION[kinds], per_price, 1)
     share = jnp.exp(-jnp.log(members)[:, None] * _SPARSITIES[None])
     wide = (scale**2 / members)[:, None] * _SIZES[None] / share
     left = 1 / (1 + wide * information[:, None])  # of that variance, by the data
