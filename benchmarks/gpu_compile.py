@@ -25,8 +25,9 @@ from jaxprice.compiling import fresh_copies
 from jaxprice.compiling.xla_options import compiler_options
 from jaxprice.core.cores import one_blas_thread
 from jaxprice.engine.replication import shared_oracle
-from jaxprice.engine.simulation import Simulation, make_lanes
+from jaxprice.engine.setting import make_lanes
 from jaxprice.execution import memory, sharding
+from jaxprice.simulation.simulation import Simulation
 from jaxprice.study import specs
 
 FUSED = "lpsp:fused=true"
@@ -34,13 +35,17 @@ FUSED = "lpsp:fused=true"
 
 def program_of(simulation, width):
     """The function that one device runs on so many seeds, and its arguments."""
-    (run,) = simulation.runs
-    arguments = fresh_copies(simulation.arguments(run, shared_oracle(simulation.market, run[-1])))
+    (run,) = simulation.runner.runs
+    arguments = fresh_copies(
+        simulation.runner.arguments(run, shared_oracle(simulation.setting.market, run[-1]))
+    )
     arrays, static = eqx.partition(arguments, eqx.is_array)
-    lanes = sharding.arrange(simulation.job.layout._replace(width=width), make_lanes(np.arange(width)))
+    lanes = sharding.arrange(simulation.runner.job.layout._replace(width=width), make_lanes(np.arange(width)))
 
     def program(arrays, grid, used):
-        return sharding.on_one_device(simulation.chunk_program, eqx.combine(arrays, static), grid, used)
+        return sharding.on_one_device(
+            simulation.runner.chunk_program, eqx.combine(arrays, static), grid, used
+        )
 
     return program, arrays, *lanes
 
@@ -56,7 +61,7 @@ def inspect(spec, market, horizon, seeds, sample):
     policy = specs.make_policy(*specs.parse(spec), market)
     simulation = Simulation([policy], market, [horizon], seeds, devices=[h100.StandIn()])
     counts = count_trips(simulation, sample) if sample else None
-    function = program_of(simulation, simulation.job.layout.width)
+    function = program_of(simulation, simulation.runner.job.layout.width)
     with trips.labelled():
         executable = h100.compile_for_h100(*function)
     return simulation, memory.program_bytes(executable), Module(executable.as_text(), counts)
@@ -93,14 +98,14 @@ def main():
     for spec in options.policies:
         for seeds in options.seeds:
             simulation, needed, module = inspect(spec, market, options.horizon, seeds, options.sample)
-            width = simulation.job.layout.width
+            width = simulation.runner.job.layout.width
             traffic = sum(launch.times * launch.bytes for launch in module.launches) / (
                 width * options.horizon
             )
             counted = sum(launch.times for launch in module.launches), module.syncs, traffic
             figures = [f"{value:,.0f}" if options.sample else "-" for value in counted]
             figures += [f"{needed / width / 1e6:,.2f}", f"{h100.MEMORY * width // needed:,}"]
-            row(f"`{spec}`", f"{width:,}", f"{simulation.room.block:,}", *figures)
+            row(f"`{spec}`", f"{width:,}", f"{simulation.runner.shapes.block:,}", *figures)
             if options.largest:
                 print_largest(module, width * options.horizon, options.largest)
             if faults := module.faults():

@@ -9,12 +9,10 @@ from .core.component import constant as constant
 from .core.component import setting as setting
 from .core.errors import InputError as InputError
 from .core.log import Log as Log
-from .engine.met import customers as customers
-from .engine.randomness import replication_keys as replication_keys
 from .engine.replication import Run as Run
 from .engine.replication import replicate as replicate
-from .engine.result import Result as Result
-from .engine.simulate import simulate as simulate
+from .hosted.customers import customers as customers
+from .hosted.seller import Seller as Seller
 from .logs import FitWarning as FitWarning
 from .logs import load_market as load_market
 from .logs import read_log as read_log
@@ -31,7 +29,9 @@ from .policies.protocol import Problem as Problem
 from .policies.protocol import Quote as Quote
 from .policies.protocol import RoundPolicy as RoundPolicy
 from .policies.python import PythonPolicy as PythonPolicy
-from .seller import Seller as Seller
+from .randomness import replication_keys as replication_keys
+from .simulation.result import Result as Result
+from .simulation.simulate import simulate as simulate
 from .study import Study as Study
 from .study import load_results as load_results
 from .tuning import check_gradient as check_gradient

@@ -1,7 +1,6 @@
 """The contract that every policy must keep, as a check to call from your own tests."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,17 +9,16 @@ import jax
 import numpy as np
 
 from jaxprice import markets
-from jaxprice.compiling import briefly_compiled, signature
-from jaxprice.engine.host_driver import History, HostDriver
-from jaxprice.engine.policy_calls import inform
-from jaxprice.engine.python_simulation import simulation_of
-from jaxprice.engine.randomness import replication_keys
+from jaxprice.compiling import signature
 from jaxprice.engine.replication import Run, check_arguments, replicate
-from jaxprice.engine.simulate import simulate
+from jaxprice.hosted.rehearsal import Rehearsal
 from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket, FixedMarket
 from jaxprice.policies.protocol import Policy
 from jaxprice.policies.python import PythonPolicy, name_of
+from jaxprice.randomness import replication_keys
+from jaxprice.simulation.simulate import simulate
+from jaxprice.simulation.simulation import Simulation
 
 __all__ = ["check_policy"]
 
@@ -64,7 +62,7 @@ def check_policy(policy: Policy, market: BaseMarket | None = None, horizon: int 
 def _check_python_policy(policy: PythonPolicy, market: BaseMarket, horizon: int) -> None:
     with _breach(policy, "does not run"):
         runs = _runs(policy, market, horizon)
-        again = simulation_of([policy], market, [horizon], _SEEDS).replay(0)
+        again = Simulation([policy], market, [horizon], _SEEDS).runner.replay(0)
     _check_prices(policy, runs, horizon)
     _require(
         np.array_equal(runs[0].prices, again.prices),
@@ -95,8 +93,8 @@ def _breach(policy: Policy, breach: str) -> Iterator[None]:
 
 
 def _runs(policy: Policy, market: BaseMarket, horizon: int) -> list[Run]:
-    simulation = simulation_of([policy], market, [horizon], _SEEDS)
-    return [simulation.replay(replication) for replication in range(_SEEDS)]
+    runner = Simulation([policy], market, [horizon], _SEEDS).runner
+    return [runner.replay(replication) for replication in range(_SEEDS)]
 
 
 def _check_prices(policy: Policy, runs: list[Run], horizon: int) -> None:
@@ -127,7 +125,7 @@ def _check_copies(policy: Policy, market: BaseMarket, horizon: int) -> None:
 
 
 def _check_no_look_ahead(policy: Policy, market: FixedMarket, horizon: int) -> None:
-    rehearsal = _Rehearsal(policy, market, horizon)
+    rehearsal = Rehearsal(policy, market, horizon)
     block = rehearsal.rows
     prices, sales = rehearsal.play(block, padding=0)
 
@@ -146,55 +144,3 @@ def _check_no_look_ahead(policy: Policy, market: FixedMarket, horizon: int) -> N
         "looks ahead: its prices change when customers come one at a time, so they depend on later "
         "customers in the block, or on sales since the last refit without Plan(sequential=True)",
     )
-
-
-class _Rehearsal:
-    """The engine's loop on the host, where the test chooses the size of a block and what pads it."""
-
-    def __init__(self, policy: Policy, market: FixedMarket, horizon: int) -> None:
-        self.market, self.p_max = market.over(jax.numpy.int32(horizon)), float(market.p_max)
-        self.driver = HostDriver(inform(policy, market), market.d, market, horizon, seed=0)
-        self.rows = 1 if self.driver.room.sequential else self.driver.room.block
-        self.contexts = np.asarray(_sample(market, jax.random.key(1), horizon))
-        self.reluctance = np.random.default_rng(2).random(horizon)
-
-    def play(
-        self, size: int, padding: int, history: tuple[np.ndarray, np.ndarray] | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The prices asked, `size` customers at a time, and the sales; `padding` seeds the unused rows.
-
-        Given a `history` of prices and sales, the policy learns from that, so that differences do not grow.
-        """
-        driver, horizon = self.driver, len(self.contexts)
-        random, room = np.random.default_rng(padding), horizon + max(driver.room.block, driver.room.fold)
-        filler = self.contexts[random.integers(horizon, size=room)], random.random(room) * self.p_max
-        log = History(
-            *(column.astype(self.contexts.dtype) for column in (*filler, random.random(room).round()))
-        )
-        asked, state = np.zeros(horizon), driver.initial
-        for start, end in itertools.pairwise(driver.schedule.bounds):
-            for first in range(start, end, size):
-                count = min(size, end - first)
-                real, block = slice(first, first + count), log.between(first, first + self.rows)
-                log.contexts[real] = self.contexts[real]
-                # Copies, because a call may still be reading its arguments when they are next written.
-                prices, state = driver.quote_block(state, block.contexts.copy(), count, first)
-                log.prices[real] = asked[real] = np.asarray(prices)[:count]
-                if history is None:
-                    demand = np.asarray(_demand(self.market, block.contexts, block.prices, np.int32(first)))
-                    log.sales[real] = self.reluctance[real] < demand[:count]
-                else:
-                    log.prices[real], log.sales[real] = (column[real] for column in history)
-                state = driver.record_block(state, History(*(column.copy() for column in block)), count)
-            state = driver.refit_if_due(state, log, end)
-        return asked, log.sales[:horizon]
-
-
-@briefly_compiled
-def _sample(market: FixedMarket, key: jax.Array, count: int) -> jax.Array:
-    return market.contexts.sample(key, count).astype(float)
-
-
-@briefly_compiled
-def _demand(market: FixedMarket, contexts: jax.Array, prices: jax.Array, first: jax.Array) -> jax.Array:
-    return market.demand_at(contexts, prices, first + jax.numpy.arange(len(prices), dtype=first.dtype))

@@ -18,8 +18,8 @@ CELLS, _CUSTOMERS, _ROWS = 16, 300, 4096  # the customers do not fill their last
 def stored_epochs(beta, d):
     """A stack of four fits to uniform prices on `smooth`, ever tighter, and some customers' features."""
     truth = Smooth(d)
-    contexts, uniforms, reluctance = truth.draw(_ROWS, 0)
-    log = jp.Log.of(contexts, 2 * uniforms, reluctance < truth.demand(contexts, 2 * uniforms))
+    contexts, uniforms, luck = truth.draw(_ROWS, 0)
+    log = jp.Log.of(contexts, 2 * uniforms, luck < truth.demand(contexts, 2 * uniforms))
 
     @jax.jit
     def fit(log):

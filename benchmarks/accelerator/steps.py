@@ -14,10 +14,11 @@ import jaxprice as jp
 from benchmarks.accelerator.emulation import as_on_an_accelerator
 from benchmarks.accelerator.narrowing import CELLS, share_that_differs, stored_epochs
 from jaxprice.core.cores import usable_cores
-from jaxprice.engine.simulation import Simulation, make_lanes
+from jaxprice.engine.setting import make_lanes
 from jaxprice.execution import devices
 from jaxprice.policies.lpsp.fused import by_kernel
 from jaxprice.policies.lpsp.narrowing import narrow_all
+from jaxprice.simulation.simulation import Simulation
 from jaxprice.study import specs
 
 _SAMPLE_SECONDS = 6  # a rate is known by then, so the rest of a long run is skipped
@@ -65,11 +66,11 @@ def speed(spec, horizon, seeds, emulated):
     with _code(emulated):
         simulation = Simulation([policy], market, [horizon], seeds)
         lanes, started = make_lanes(np.arange(seeds)), time.perf_counter()
-        list(simulation.chunks((horizon,), lanes[: simulation.job.threads]))
+        list(simulation.runner.chunks((horizon,), lanes[: simulation.runner.job.threads]))
         warm, done = time.perf_counter(), 0
-        for number, finished in enumerate(simulation.chunks((horizon,), lanes), 1):
+        for number, finished in enumerate(simulation.runner.chunks((horizon,), lanes), 1):
             done, elapsed = done + len(finished.lanes), time.perf_counter() - warm
-            if elapsed > _SAMPLE_SECONDS and number % simulation.job.threads == 0:
+            if elapsed > _SAMPLE_SECONDS and number % simulation.runner.job.threads == 0:
                 break
-    shape = {"width": simulation.job.layout.width, "block": simulation.room.block}
+    shape = {"width": simulation.runner.job.layout.width, "block": simulation.runner.shapes.block}
     return {"rounds_a_second": done * horizon / elapsed, "first_call_seconds": warm - started} | shape

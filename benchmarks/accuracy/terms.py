@@ -55,7 +55,7 @@ def stock():
     for units in (0.25, 0.5):
         market = jp.Market([], p_max=50, contexts=jp.contexts.Uniform(0), noise=noise, menu=menu, stock=units)
         bound, result = (
-            float(market.benchmark(jax.numpy.int32(10_000)).bound),
+            float(market.clairvoyant(jax.numpy.int32(10_000)).bound),
             jp.simulate(policy("thompson-lp"), market, 10_000, 64),
         )
         row(units, f"{bound:.4f}", with_margin(result.final / bound / 100, 2))

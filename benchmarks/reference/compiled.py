@@ -50,14 +50,14 @@ def draw(market, horizon, seed):
 
 
 @compiled
-def _score(columns, reluctance, first, end, theta, intercept, low, high, best_revenues, prices, sales):
+def _score(columns, luck, first, end, theta, intercept, low, high, best_revenues, prices, sales):
     regret = 0.0
     for t in range(np.uint64(first), np.uint64(end)):
         valuation = intercept
         for a in range(len(theta)):
             valuation += theta[a] * columns[a, t]
         demand = _read(TAIL, prices[t] - valuation + f32(0.5))
-        sales[t] = f32(reluctance[t] < demand)
+        sales[t] = f32(luck[t] < demand)
         regret += _read(best_revenues, (valuation - low) * (f32(1) / (high - low))) - prices[t] * demand
     return regret
 
@@ -65,7 +65,7 @@ def _score(columns, reluctance, first, end, theta, intercept, low, high, best_re
 def score(market, customers, rounds, prices, sales):
     """Fill in `sales` for these rounds, and return their regret."""
     truth = market.theta.astype(f32), f32(market.intercept), *market.valuations[[0, -1]].astype(f32)
-    where = customers.contexts.T, customers.reluctance, rounds.start, rounds.stop
+    where = customers.contexts.T, customers.luck, rounds.start, rounds.stop
     return _score(*where, *truth, market.best_revenues.astype(f32), prices, sales)
 
 

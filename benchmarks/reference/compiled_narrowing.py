@@ -50,7 +50,7 @@ def tabulate(estimates, degree, d):
 
 @intrinsic(prefer_literal=True)
 def _on_stack(typing_context, size):
-    """Room for `size` floats. LLVM knows that it overlaps nothing, so loops over it vectorise unchecked."""
+    """Shapes for `size` floats. LLVM knows that it overlaps nothing, so loops over it vectorise unchecked."""
 
     def generate(context, builder, signature, arguments):
         room = cgutils.alloca_once(builder, context.get_data_type(numba.float32), size=size.literal_value)

@@ -14,7 +14,7 @@ from benchmarks.reference.vectorised import LPSP
 
 def run(settings, market, customers, points=None):
     """One replication: its prices, and its regret by eq. (1). `points` = 1 takes the cells' midpoints."""
-    contexts, uniforms, reluctance = customers
+    contexts, uniforms, luck = customers
     horizon = len(contexts)
     seller = LPSP(settings, market.d, market.p_max, horizon)
     points = points or math.ceil(math.sqrt(horizon) / settings.cells)
@@ -22,7 +22,7 @@ def run(settings, market, customers, points=None):
 
     def present(t, price):
         demand = market.demand(contexts[t], price)
-        prices[t], sales[t] = price, reluctance[t] < demand
+        prices[t], sales[t] = price, luck[t] < demand
         regrets[t] = market.best_revenue(contexts[t]) - price * demand
 
     for t in range(seller.pilot_rounds.stop):

@@ -11,7 +11,7 @@ CONTEXT_EDGE = np.sqrt(2 / 3)
 class Customers(NamedTuple):
     contexts: np.ndarray  # (T, d)
     uniforms: np.ndarray  # (T,) the policy's randomness
-    reluctance: np.ndarray  # (T,) a sale happens when this is below the purchase probability
+    luck: np.ndarray  # (T,) a sale happens when this is below the purchase probability
 
 
 def tail(z):

@@ -109,13 +109,13 @@ class LPSP:
 
 def run(settings, market, customers):
     """One replication: its prices, and its regret by eq. (1)."""
-    contexts, uniforms, reluctance = customers
+    contexts, uniforms, luck = customers
     seller = LPSP(settings, market.d, market.p_max, len(contexts))
     prices, demand, sales = np.zeros((3, len(contexts)))
 
     def post(rounds, asked):
         prices[rounds], demand[rounds] = asked, market.demand(contexts[rounds], asked)
-        sales[rounds] = reluctance[rounds] < demand[rounds]
+        sales[rounds] = luck[rounds] < demand[rounds]
 
     post(seller.pilot_rounds, uniforms[seller.pilot_rounds] * market.p_max)
     seller.end_pilot(contexts, sales)

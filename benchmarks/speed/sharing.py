@@ -7,7 +7,8 @@ import numpy as np
 
 import jaxprice as jp
 from benchmarks.harness import chosen, header, row, warm_seconds
-from jaxprice.engine.simulation import Simulation, make_lanes
+from jaxprice.engine.setting import make_lanes
+from jaxprice.simulation.simulation import Simulation
 
 SHORT, LONG, SEEDS = 1000, (16_000, 1_000_000), 128
 
@@ -15,9 +16,9 @@ SHORT, LONG, SEEDS = 1000, (16_000, 1_000_000), 128
 def seconds(policy, horizons):
     """The least CPU time of three runs at the short horizon, in the program that serves all of them."""
     simulation = Simulation([policy], jp.markets.get("smooth"), horizons, SEEDS)
-    simulation.compile()
+    simulation.runner.compile()
     return warm_seconds(
-        lambda: list(simulation.chunks(simulation.runs[0], make_lanes(np.arange(SEEDS)), SHORT))
+        lambda: list(simulation.runner.chunks(simulation.runner.runs[0], make_lanes(np.arange(SEEDS)), SHORT))
     )
 
 

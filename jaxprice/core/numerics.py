@@ -124,7 +124,7 @@ def put(table: Any, index: Any, row: Any) -> Any:
     )
 
 
-def stored(condition: Array, compute: Callable[[], T]) -> T:
+def materialised(condition: Array, compute: Callable[[], T]) -> T:
     """`compute()`, where `condition` holds but the compiler cannot know it.
 
     On a CPU, XLA would repeat cheap arithmetic, unvectorised, in all that read it. A branch stores it.

@@ -1,6 +1,7 @@
 """What a user's policy and market compute, found by tracing each call that a run makes of them."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +10,14 @@ import jax.numpy as jnp
 from jaxprice.compiling import from_shapes
 from jaxprice.core.digests import digest
 from jaxprice.engine import policy_calls, revisions
-from jaxprice.engine.customers import draw_contexts
 from jaxprice.engine.schedule import Schedule, make_schedule, meet
 from jaxprice.identity.editions import holds_users_code, one_edition
 from jaxprice.identity.fingerprint import fingerprint
 from jaxprice.identity.reach import reached
 from jaxprice.identity.traces import Trace
-from jaxprice.markets.base import BaseMarket, FixedMarket
+from jaxprice.markets.base import BaseMarket
+from jaxprice.markets.opening import UNASKED, Opening
+from jaxprice.markets.protocol import Customers
 from jaxprice.policies.protocol import Policy, Problem
 from jaxprice.policies.python import PythonPolicy
 
@@ -94,30 +96,32 @@ def as_it_is_now(policy: Policy, market: BaseMarket, horizon: int) -> contextlib
 @from_shapes
 def _trace_market(market: BaseMarket) -> Behaviour:
     found, key, horizon = Behaviour(), jax.random.key(0), jnp.int32(1)
-    drawn, rounds = market.for_replication(key).over(horizon), jnp.zeros(_BLOCK, jnp.int32)
-    contexts, prices = jnp.zeros((_BLOCK, drawn.d)), jnp.zeros(_BLOCK)
+    drawn = market.for_run(key, horizon)
+    rows = 1 if drawn.reacts else _BLOCK
+    column, rounds = jnp.zeros(rows), jnp.zeros(rows, jnp.int32)
+    customers = Customers(jnp.zeros((rows, drawn.d)), column, column, jnp.ones(rows, bool), rounds)
 
-    def draw(market: BaseMarket, key: Any, horizon: Any) -> Any:
-        drawn = market.for_replication(key).over(horizon)
-        return drawn, drawn.p_max, drawn.terms, jnp.asarray(drawn.reads_horizon)
+    def trace(name: str, call: Callable[..., Any], *arguments: Any) -> None:
+        """A drawn market's functions may close over its draws, so each part begins from the key."""
 
-    def best(market: FixedMarket, key: Any, horizon: Any, *customers: Any) -> Any:
-        return market.benchmark(horizon, key).best(*customers)
+        def from_key(market: BaseMarket, key: Any, horizon: Any, *rest: Any) -> Any:
+            return call(market.open(key, horizon, None if call is Opening.best else UNASKED), *rest)
 
-    # A drawn market's functions may close over its draws, so each part begins from the key.
-    def on_drawn(function: Any) -> Any:
-        return lambda market, key, horizon, *rest: function(
-            draw(market, key, horizon)[0], key, horizon, *rest
-        )
+        found.trace(name, from_key, market, key, horizon, *arguments, named=name == "diagnostics")
 
-    setting = market, key, horizon
-    found.trace("draw", draw, *setting)
-    found.trace(
-        "contexts", on_drawn(lambda one, key, first: draw_contexts(one, key, first, _BLOCK)), *setting
-    )
-    demand = on_drawn(lambda one, _, __, *customers: one.demand_at(*customers))
-    found.trace("demand", demand, *setting, contexts, prices, rounds)
-    found.trace("best prices", on_drawn(best), *setting, contexts, rounds)
+    def draw(opening: Opening) -> Any:
+        drawn, flags = opening.market, [opening.trade.reacts, opening.trade.is_ceiling]
+        return drawn, drawn.terms, opening.init(), jnp.array([drawn.reads_horizon, *flags])
+
+    def trade(opening: Opening, state: Any, customers: Customers, prices: Any) -> Any:
+        return opening.arrive(state, customers), opening.respond(state, customers, prices)
+
+    state = market.open(key, horizon, UNASKED).init()
+    trace("draw", draw)
+    trace("contexts", lambda opening, first, end: opening.customers(first, end, _BLOCK), horizon, horizon)
+    trace("demand", trade, state, customers, column)
+    trace("best prices", Opening.best, customers)
+    trace("diagnostics", lambda opening, state: opening.trade.diagnostics(state), state)
     return found
 
 

@@ -7,7 +7,6 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxprice.compiling import briefly_compiled
 from jaxprice.core.errors import InputError
-from jaxprice.engine.customers import Source
 from jaxprice.markets.base import BaseMarket
 from jaxprice.markets.oracles import CERTAIN, Oracle, refuse_demand, spelled
 
@@ -51,7 +50,7 @@ def refuse(
 def _examine(
     market: BaseMarket, oracle: Oracle | None, key: PRNGKeyArray, horizon: Array, *rows: Array
 ) -> list[Array]:
-    (rounds, contexts, posted), (drawn, oracle, *_) = rows, Source.of(market, oracle, horizon, key)
-    best, most = oracle.best(contexts, rounds)
+    (rounds, contexts, posted), opening = rows, market.open(key, horizon, oracle)
+    drawn, (best, most) = opening.market, opening.clairvoyant.best(contexts, rounds)
     demand, best_demand = (drawn.demand_at(contexts, prices, rounds) for prices in (posted, best))
     return [demand, (posted - drawn.cost) * demand, best, best_demand, most]

@@ -4,20 +4,18 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxprice.core import checks
+from jaxprice.core import checks, returned
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
-from jaxprice.core.terms import Stock, Terms, share_of
 from jaxprice.core.threefry import fold_in
-from jaxprice.engine.randomness import Stream, stream_key
 from jaxprice.policies.baselines import Clairvoyant
 from jaxprice.policies.protocol import Policy, Problem, Quote, RoundPolicy
 from jaxprice.policies.python import PythonPolicy, has_python_methods
+from jaxprice.randomness import Stream, stream_key
 
 _TRACED_BLOCK = 64
 
@@ -45,39 +43,12 @@ def inform(policy: Policy, market: Any, oracle: Any = None) -> Policy:
     return policy.sharing(oracle) if shares_oracle else policy  # type: ignore[attr-defined]
 
 
-def pose(problem: Problem, offer: Any, horizon: Any) -> Problem:
-    """`problem` under the p_max and terms of trade of `offer`, a market or the like, at that `horizon`."""
-    terms = Terms.of(offer.p_max, offer.cost, offer.p_min, offer.menu)
-    rounds = jnp.asarray(horizon, jnp.int32)
-    stock = None if offer.stock is None else Stock(share_of(offer.stock, rounds), rounds)
-    return dataclasses.replace(problem, p_max=offer.p_max - terms.cost, _terms=terms, stock=stock)
-
-
 def initial_state(policy: Policy, problem: Problem) -> Any:
-    def as_array(leaf: Any) -> Array:
-        if not eqx.is_array_like(leaf):
-            raise InputError(
-                f"{type(policy).__name__}'s state may hold only arrays, not {type(leaf).__name__}"
-            )
-        leaf = jnp.asarray(leaf)
-        return leaf if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf.astype(leaf.dtype)
-
-    return jax.tree.map(as_array, policy.init(problem))
+    return returned.as_state(type(policy).__name__, policy.init(problem))
 
 
-def _like(before: Any, after: Any, policy: Policy, method: str) -> Any:
-    """`after`, once it is known to have the structure, shapes and dtypes of the state `before`."""
-    source = f"{type(policy).__name__}.{method}"
-    if jax.tree.structure(before) != jax.tree.structure(after):  # type: ignore[operator]
-        raise InputError(f"{source} must return a state with the structure that init gave it")
-    after = jax.tree.map(jnp.asarray, after)
-    for (path, old), new in zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True):
-        if (old.shape, old.dtype) != (new.shape, new.dtype):
-            raise InputError(
-                f"{source} changed state{jax.tree_util.keystr(path)} "
-                f"from {old.dtype}{list(old.shape)} to {new.dtype}{list(new.shape)}"
-            )
-    return after
+def _next_state(policy: Policy, method: str, before: Any, after: Any) -> Any:
+    return returned.next_state(f"{type(policy).__name__}.{method}", before, after)
 
 
 def post_prices(
@@ -88,28 +59,27 @@ def post_prices(
     A price that is not finite becomes NaN, which flags the replication.
     """
     quote, new_state = policy.explain(problem, state, contexts, uniforms, valid)
-    asked = jnp.asarray(quote.prices, uniforms.dtype)
-    if asked.shape != uniforms.shape:
-        raise InputError(
-            f"{type(policy).__name__} must give one price a customer, {uniforms.shape}, not {asked.shape}"
-        )
+    name, shape = type(policy).__name__, uniforms.shape
+    asked = returned.shaped(name, "one price a customer", quote.prices, shape).astype(uniforms.dtype)
+    for column in jax.tree.leaves((quote.interval, quote.purposes)):
+        returned.shaped(f"{name}.explain", "one entry a customer in intervals and purposes", column, shape)
     outside = (asked < 0) | (asked > problem.p_max)
     posted = jnp.where(jnp.isfinite(asked), problem.terms.nearest(asked + problem.cost), jnp.nan)
-    new_state = _like(state, new_state, policy, "quote")
+    new_state = _next_state(policy, "quote", state, new_state)
     return quote._replace(prices=posted - problem.cost), posted, outside & valid, new_state
 
 
 def record_sales(
     policy: Policy, problem: Problem, state: Any, contexts: Array, prices: Array, sales: Array, valid: Array
 ) -> Any:
-    return _like(state, policy.record(problem, state, contexts, prices, sales, valid), policy, "record")
+    return _next_state(policy, "record", state, policy.record(problem, state, contexts, prices, sales, valid))
 
 
 def end_stage(policy: Policy, problem: Problem, state: Any, log: Log, key: PRNGKeyArray) -> Any:
     """The state after the refit that ends the log's stage; `key` is the replication's."""
     assert log.stage is not None
     log = dataclasses.replace(log, key=fold_in(stream_key(key, Stream.REFITS), log.stage))
-    return _like(state, policy.refit(problem, state, log), policy, "refit")
+    return _next_state(policy, "refit", state, policy.refit(problem, state, log))
 
 
 def own_diagnostics(policy: Policy, problem: Problem, state: Any) -> dict[str, Array]:

@@ -23,7 +23,7 @@ from jaxprice.engine.timetable import (
     Timetable,
     capacity_for,
     family_of,
-    make_room,
+    make_shapes,
     make_timetable,
     typical_stage,
 )
@@ -75,14 +75,14 @@ def warm_started(policy: Policy, market: BaseMarket, history: Log | None) -> Bas
 
 
 def shared_oracle(market: BaseMarket, horizon: int) -> Oracle | None:
-    """The benchmark that all replications share, or None where each has its own market."""
+    """The clairvoyant that all replications share, or None where each has its own market."""
     market = split_history(market)[0]
-    return _benchmark(market, np.int32(horizon)) if isinstance(market, FixedMarket) else None
+    return _clairvoyant(market, np.int32(horizon)) if isinstance(market, FixedMarket) else None
 
 
 @briefly_compiled
-def _benchmark(market: FixedMarket, horizon: Array) -> Oracle:
-    return market.benchmark(horizon)
+def _clairvoyant(market: FixedMarket, horizon: Array) -> Oracle:
+    return market.clairvoyant(horizon)
 
 
 def lone_timetable(
@@ -91,25 +91,25 @@ def lone_timetable(
     """The table of one run in a CPU's blocks, with room for its whole capacity if `spare`."""
     family = family_of(policy, market, [horizon], spare)
     block = chunking.block_size(typical_stage(policy, market, [horizon]), family[0].d)
-    room = make_room(family, block, chunking.fold_size(block, family[0].ignores_horizon), keep_rounds)
-    return make_timetable(room, family[0], [horizon], np.array([horizon]), family)
+    shapes = make_shapes(family, block, chunking.fold_size(block, family[0].ignores_horizon), keep_rounds)
+    return make_timetable(shapes, family[0], [horizon], np.array([horizon]), family)
 
 
 def unpadded_diagnostics(
-    outcome: Outcome, stop: int, policy: Policy, market: BaseMarket, horizon: int
+    outcome: Outcome, stop: int, stages: int, policy: Policy, market: BaseMarket, horizon: int
 ) -> dict[str, Any]:
     """The diagnostics (seeds, ...) at one stop of many replications, cut to their shapes at that horizon."""
-    stages = schedule_on(policy, market, horizon).stages
-    shapes = {name: (stages,) * (values.ndim - 2) for name, values in outcome.diagnostics.items()}
+    shapes = {name: (stages,) * (name in outcome.by_stage) for name in outcome.diagnostics | outcome.by_stage}
     shapes |= own_shapes(policy, market, horizon)[1] if outcome.own else {}
-    found = outcome.diagnostics | outcome.own
+    found = outcome.diagnostics | outcome.by_stage | outcome.own
     return {name: found[name][:, stop, *map(slice, shapes[name])] for name in sorted(found)}
 
 
 def make_run(outcome: Outcome, rounds: Rounds, policy: Policy, market: BaseMarket, horizon: int) -> Run:
     """The Run in one replication's padded results. NumPy arrays are cut without compiling anything."""
-    found = unpadded_diagnostics(jax.tree.map(lambda x: x[None], outcome), 0, policy, market, horizon)
-    first = schedule_on(policy, market, horizon).history_rows
+    schedule, outcome = schedule_on(policy, market, horizon), jax.tree.map(lambda x: x[None], outcome)
+    found = unpadded_diagnostics(outcome, 0, schedule.stages, policy, market, horizon)
+    first = schedule.history_rows
     contexts, _, sales, regret, prices = (column[first : first + horizon] for column in rounds)
     run = Run(contexts, prices, sales > 0, regret, {name: values[0] for name, values in found.items()})
     return jax.device_put(run)
@@ -129,14 +129,14 @@ def _run_once(policy: Policy, market: BaseMarket, horizon: int, key: PRNGKeyArra
     # Inside a caller's program, spare room would save no compile.
     alone = not is_tracing(policy, market, key)
     timetable = lone_timetable(policy, market, horizon, keep_rounds=True, spare=alone)
-    room = timetable.room
-    memory.require(f"a run of {horizon:,} rounds", 2 * room.kept * (room.d + 4) * memory.float_bytes())
+    shapes = timetable.shapes
+    memory.require(f"a run of {horizon:,} rounds", 2 * shapes.kept * (shapes.d + 4) * memory.float_bytes())
     pair = (policy, market) if alone else guarded(policy, market, horizon)
     oracle = shared_oracle(market, horizon)
     played = _replicate[chunking.is_brief(capacity_for(horizon), 1, None)](*pair, oracle, timetable, key)
     outcome, rounds = jax.device_get(played) if alone else played
     if alone and faults.at_fault(outcome.regret[-1], outcome.revenue[-1], outcome.excess[0]):
-        rows = slice(room.history_rows, room.history_rows + horizon)
+        rows = slice(shapes.history_rows, shapes.history_rows + horizon)
         faults.refuse(market, oracle, key, rounds.contexts[rows], rounds.posted[rows])
     return make_run(outcome, rounds, policy, market, horizon)
 
@@ -144,12 +144,7 @@ def _run_once(policy: Policy, market: BaseMarket, horizon: int, key: PRNGKeyArra
 def _play_alone(
     policy: Policy, market: BaseMarket, oracle: Oracle | None, timetable: Timetable, key: PRNGKeyArray
 ) -> tuple[Outcome, Rounds]:
-    return play(policy, market, oracle, timetable, key, Rounds.empty(timetable.room), True)
+    return play(policy, market, oracle, timetable, key, Rounds.empty(timetable.shapes), True)
 
 
 _replicate = {brief: compiled(_play_alone, brief=brief) for brief in (False, True)}
-
-
-def benchmark_error(oracle: Oracle | None, horizon: int) -> float:
-    """The standard error of a run's regret that comes from a sampled benchmark, and that all seeds share."""
-    return 0.0 if oracle is None else float(oracle.error) * horizon

@@ -7,11 +7,11 @@ from jaxtyping import Array, Float
 
 from jaxprice.core.log import Log, row_major
 from jaxprice.core.numerics import write_rows
-from jaxprice.engine.timetable import Room
+from jaxprice.engine.timetable import Shapes
 
 
 class Rounds(NamedTuple):
-    """Columns with the shapes of `Room.columns`. Replications take turns in them: clearing is slow.
+    """Columns with the shapes of `Shapes.columns`. Replications take turns in them: clearing is slow.
 
     The rows of a history come first, and then the rounds.
     """
@@ -23,8 +23,8 @@ class Rounds(NamedTuple):
     posted: Float[Array, " kept"]  # the prices that customers saw
 
     @classmethod
-    def empty(cls, room: Room) -> Self:
-        return cls(*map(jnp.zeros, room.columns))
+    def empty(cls, shapes: Shapes) -> Self:
+        return cls(*map(jnp.zeros, shapes.columns))
 
     def after(self, history: Any, cost: Array) -> "Rounds":
         """With the contexts, prices and sales of a `history`, if there is one, as the first rows."""
@@ -43,17 +43,17 @@ class Rounds(NamedTuple):
 
         return Rounds(*map(written, self, block._replace(contexts=row_major(block.contexts))))
 
-    def cleared(self, first: Array, room: Room) -> "Rounds":
+    def cleared(self, first: Array, shapes: Shapes) -> "Rounds":
         """Zeros wherever a refit's last fold may overrun round `first`: what is there may be NaN."""
-        zeros = (jnp.zeros((room.fold, *column.shape[1:])) for column in self[:3])
+        zeros = (jnp.zeros((shapes.fold, *column.shape[1:])) for column in self[:3])
         blank = Rounds(*zeros, *[jnp.zeros(0)] * 2)
-        return self.write(room.history_rows + first, blank) if room.logged else self
+        return self.write(shapes.history_rows + first, blank) if shapes.logged else self
 
-    def log(self, room: Room, bounds: Any, stage: Array) -> Log:
+    def log(self, shapes: Shapes, bounds: Any, stage: Array) -> Log:
         """The log of that stage. The first begins with the history."""
         columns = self[:3]
-        if not room.logged:  # reading a log that was not kept must not pass for data
-            unknown = jnp.full(room.fold, jnp.nan, float)
-            columns = jnp.zeros((room.fold, room.d)), unknown, unknown
-        start = jnp.where(stage > 0, room.history_rows + bounds[stage], 0)
-        return Log(*columns, start, room.history_rows + bounds[stage + 1], room.fold, stage)
+        if not shapes.logged:  # reading a log that was not kept must not pass for data
+            unknown = jnp.full(shapes.fold, jnp.nan, float)
+            columns = jnp.zeros((shapes.fold, shapes.d)), unknown, unknown
+        start = jnp.where(stage > 0, shapes.history_rows + bounds[stage], 0)
+        return Log(*columns, start, shapes.history_rows + bounds[stage + 1], shapes.fold, stage)

@@ -160,19 +160,27 @@ def _derive(policy: Any, problem: Problem) -> Any:
 
 
 def meet(policy: Policy, market: BaseMarket, horizon: int) -> tuple[Policy, Problem]:
+    """The policy and the problem of a typical replication, for tracing."""
     history, market = split_history(market)[1], market.for_replication(jax.random.key(0))
-    bare = Problem(market.d, market.p_max, horizon, history_rows=len(history[1]) if history else 0)
-    return policy_calls.inform(policy, market), policy_calls.pose(bare, market, horizon)
+    problem = Problem.under(market.terms, market.d, horizon, horizon, len(history[1]) if history else 0)
+    return policy_calls.inform(policy, market), problem
 
 
 @from_shapes
 def schedule_on(policy: Policy, market: BaseMarket, horizon: int) -> Schedule:
-    return make_schedule(*meet(policy, market, horizon))
+    """Where the market reacts, any policy gets its customers one at a time."""
+    schedule = make_schedule(*meet(policy, market, horizon))
+    return schedule._replace(sequential=schedule.sequential or reacts(market))
 
 
 @from_shapes
 def features_of(market: BaseMarket) -> int:
     return market.for_replication(jax.random.key(0)).d
+
+
+@from_shapes
+def reacts(market: BaseMarket) -> bool:
+    return market.for_replication(jax.random.key(0)).reacts
 
 
 @from_shapes

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxprice.core.numerics import KahanSum, matmul, running_sums, step, stored, take
+from jaxprice.core.numerics import KahanSum, materialised, matmul, running_sums, step, take
 from jaxprice.engine.block import Served
-from jaxprice.engine.customers import Customers
-from jaxprice.markets.base import FixedMarket
+from jaxprice.markets.opening import Opening
 from jaxprice.markets.oracles import CERTAIN
+from jaxprice.markets.protocol import Customers
 
 _ROUNDING = 1e-4  # of the best revenue
 _COVERAGE_BANDWIDTH = 0.15  # of the interval: how near an end p* must be to move coverage's derivative
@@ -21,24 +21,25 @@ Notes = tuple[dict[str, Array], dict[str, Array]]  # by name: what a stage avera
 class Scored(NamedTuple):
     """A block's rounds, with zeros for its padding."""
 
-    regret: Float[Array, " n"]  # eq. (1)'s summand; below zero only under a stock
+    regret: Float[Array, " n"]  # eq. (1)'s summand; below zero only where the benchmark is no ceiling
     revenue: Float[Array, " n"]
     clipped: Float[Array, " n"]
     excess: Float[Array, " n"]  # what the price earned beyond the clairvoyant's, and beyond rounding
     notes: Notes
 
 
-def score(best: tuple[Array, Array], market: FixedMarket, customers: Customers, served: Served) -> Scored:
-    """Regret and revenue, both net of cost. `best` is the clairvoyant's price and its revenue."""
-    quote, best_price, best_revenue = served.quote, best[0] - market.cost, best[1]
-    regret, excess = best_revenue - served.earnings, jnp.zeros_like(best_revenue)
-    if market.stock is None:  # a price that earns more than the best is the better benchmark
+def score(opening: Opening, customers: Customers, served: Served) -> Scored:
+    """Regret, eq. (1), and revenue, both net of cost."""
+    best, terms = opening.best(customers), opening.market.terms
+    quote, best_price, best_revenue = served.quote, best.price - terms.cost, best.revenue
+    regret, excess = best_revenue - served.outcomes.earnings, jnp.zeros_like(best_revenue)
+    if opening.trade.is_ceiling:  # a price that earns more than the best is the better benchmark
         gain = jax.lax.stop_gradient(jnp.maximum(-regret, 0))
         excess = jnp.maximum(gain - _ROUNDING * best_revenue, 0)
         # NaN where even a certain sale could not earn that much.
         regret = jnp.where(best_revenue > CERTAIN * best_price, jnp.nan, regret + gain)
     if quote.interval is not None or quote.purposes:  # each of the notes would compute these again
-        best_price, regret, excess, served = stored(
+        best_price, regret, excess, served = materialised(
             customers.valid[0], lambda: (best_price, regret, excess, served)
         )
         quote = served.quote
@@ -47,12 +48,12 @@ def score(best: tuple[Array, Array], market: FixedMarket, customers: Customers, 
         lower, upper = quote.interval
         reach = _COVERAGE_BANDWIDTH * jax.lax.stop_gradient(upper - lower) + 1e-12 * best_price + 1e-20
         # The prices in play are those that would be posted.
-        lowest, highest = (market.terms.nearest(end + market.cost) - market.cost for end in (lower, upper))
+        lowest, highest = (terms.nearest(end + terms.cost) - terms.cost for end in (lower, upper))
         covered = step((best_price - lowest) / reach) * step((highest - best_price) / reach)
         means = {"width": upper - lower, "coverage": covered}
         means = {name: jnp.where(jnp.isnan(served.posted), 0, values) for name, values in means.items()}
     totals = {f"regret_{name}": jnp.where(mask, regret, 0) for name, mask in (quote.purposes or {}).items()}
-    revenue = jnp.where(jnp.isnan(served.posted), 0, quote.prices) * served.sales
+    revenue = jnp.where(jnp.isnan(served.posted), 0, quote.prices) * served.outcomes.sales
     scored = Scored(regret, revenue, served.clipped.astype(float), excess, (means, totals))
     return jax.tree.map(lambda values: jnp.where(customers.valid, values, 0), scored)
 

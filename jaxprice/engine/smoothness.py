@@ -15,9 +15,11 @@ from jaxprice.core.errors import InputError, require_known
 from jaxprice.core.leaves import Leaf, real_leaves, values_of, with_values
 from jaxprice.core.log import Log
 from jaxprice.engine import policy_calls
+from jaxprice.engine.schedule import meet
 from jaxprice.markets.base import BaseMarket
-from jaxprice.markets.history import split_history
-from jaxprice.policies.protocol import Policy, Problem, RoundPolicy
+from jaxprice.markets.opening import UNASKED
+from jaxprice.markets.protocol import Customers
+from jaxprice.policies.protocol import Policy, RoundPolicy
 
 ESTIMATORS = ("pathwise", "paired")
 _MOST_PAIRED = 256  # entries; each costs two runs
@@ -90,20 +92,17 @@ def _require_smooth(policy: Policy, market: BaseMarket, horizon: int, leaves: Se
 
 def _trade(policy: Policy, market: BaseMarket, horizon: int) -> Any:
     """All that a run reads of a market."""
-    key, rounds = jax.random.key(0), jnp.arange(_PROBE, dtype=jnp.int32)
-    drawn = market.for_replication(key).over(jnp.int32(horizon))
-    contexts = drawn.arrivals(lambda law: law.at_rounds(key, rounds).astype(float), rounds)
-    demand = drawn.demand_at(contexts, jnp.ones(_PROBE), rounds)
-    return contexts, demand, drawn.p_max, drawn.terms, drawn.stock, split_history(market)[1]
+    opening = market.open(jax.random.key(0), jnp.int32(horizon), UNASKED)
+    state, rounds = opening.init(), jnp.arange(1 if opening.trade.reacts else _PROBE, dtype=jnp.int32)
+    ones, contexts = jnp.ones(len(rounds)), opening.market.contexts_at(jax.random.key(0), rounds)
+    customers = opening.arrive(state, Customers(contexts, ones, ones, ones > 0, rounds))
+    return customers.contexts, opening.respond(state, customers, ones), opening.market.terms, opening.history
 
 
 def _decide(policy: Policy, market: BaseMarket, horizon: int) -> Any:
     """What each of the policy's methods returns."""
-    key = jax.random.key(0)
-    drawn = market.for_replication(key)
-    policy = policy_calls.inform(policy, drawn)
-    problem = policy_calls.pose(Problem(drawn.d, drawn.p_max, horizon), drawn, horizon)
-    contexts, ones, valid = jnp.ones((1, drawn.d)), jnp.ones(1), jnp.ones(1, bool)
+    (policy, problem), key = meet(policy, market, horizon), jax.random.key(0)
+    contexts, ones, valid = jnp.ones((1, problem.d)), jnp.ones(1), jnp.ones(1, bool)
     quote, state = policy.explain(problem, policy_calls.initial_state(policy, problem), contexts, ones, valid)
     state = policy.record(problem, state, contexts, ones, ones, valid)
     log = Log(contexts, ones, ones, jnp.int32(0), jnp.int32(1), 1, jnp.int32(0), key)

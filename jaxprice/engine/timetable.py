@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxprice.core.errors import InputError
-from jaxprice.engine.policy_calls import pose
+from jaxprice.core.terms import Terms
 from jaxprice.engine.schedule import (
     HIDDEN_HORIZON,
     MAX_HORIZON,
@@ -33,7 +33,7 @@ def capacity_for(horizon: int) -> int:
     return next((capacity for capacity in CAPACITIES if capacity >= horizon), max(beyond, horizon))
 
 
-class Room(NamedTuple):
+class Shapes(NamedTuple):
     """What fixes a program's shapes.
 
     horizon: the policy's `problem.horizon`; hidden, unless the program serves that one alone.
@@ -71,7 +71,7 @@ class Timetable(eqx.Module):
     `stage[i]`, and stop j follows segments `stops[j]` to `stops[j + 1]`.
     """
 
-    room: Room = eqx.field(static=True)
+    shapes: Shapes = eqx.field(static=True)
     bounds: Int[Array, " stages+1"]
     cuts: Int[Array, " segments+1"]
     stage: Int[Array, " segments"]
@@ -79,11 +79,12 @@ class Timetable(eqx.Module):
     times: Int[Array, " times"]  # the round counts at which regret is kept
     derived: Any
 
-    def problem(self, offer: Any) -> Problem:
-        """What a policy is told of the run, under the p_max and the terms of trade of `offer`."""
-        room = self.room
-        bare = Problem(room.d, offer.p_max, room.horizon, self.derived, history_rows=room.history_rows)
-        return pose(bare, offer, self.bounds[-1])
+    def problem(self, terms: Terms) -> Problem:
+        """What a policy is told of the run."""
+        shapes = self.shapes
+        return Problem.under(
+            terms, shapes.d, shapes.horizon, self.bounds[-1], shapes.history_rows, self.derived
+        )
 
 
 def family_of(
@@ -115,29 +116,29 @@ def one_run_serves(schedules: Sequence[Schedule]) -> bool:
     )
 
 
-def make_room(
+def make_shapes(
     schedules: Sequence[Schedule], block: int, fold: int, keep_rounds: bool, burst: int = 1
-) -> Room:
-    """Room for each of the schedules, of which the last is the longest."""
+) -> Shapes:
+    """Those that hold each of the schedules, of which the last is the longest."""
     last = schedules[-1]
     horizon = last.horizon if last.derived is None else HIDDEN_HORIZON
     stages, logged = max(s.stages for s in schedules), max(s.logged_rounds for s in schedules)
     kept, longest = last.horizon * keep_rounds, max(int(np.diff(s.bounds).max()) for s in schedules)
     longest = 1 << (longest - 1).bit_length()  # rounded up, so that it splits no family of horizons
-    return Room(
+    return Shapes(
         horizon, last.d, last.history_rows, last.sequential, stages, logged, kept, block, fold, longest, burst
     )
 
 
 def make_timetable(
-    room: Room, run: Schedule, stops: Sequence[int], times: np.ndarray, family: Sequence[Schedule]
+    shapes: Shapes, run: Schedule, stops: Sequence[int], times: np.ndarray, family: Sequence[Schedule]
 ) -> Timetable:
     """The table of `run`, in the shapes that it shares with the other schedules of its `family`."""
     cuts = np.union1d(run.bounds, stops)
     stage = run.bounds.searchsorted(cuts[:-1], "right") - 1
-    segments = room.stages + len(stops) - 1
+    segments = shapes.stages + len(stops) - 1
     columns = (
-        (run.bounds, room.stages + 1),
+        (run.bounds, shapes.stages + 1),
         (cuts, segments + 1),
         (stage, segments),
         (cuts.searchsorted([0, *stops]), len(stops) + 1),
@@ -146,7 +147,7 @@ def make_timetable(
     padded: Any = (
         np.pad(values, (0, size - len(values)), "edge").astype(np.int32) for values, size in columns
     )
-    return Timetable(room, *padded, _pad_derived(run, family))  # type: ignore[call-arg]
+    return Timetable(shapes, *padded, _pad_derived(run, family))  # type: ignore[call-arg]
 
 
 def _pad_derived(run: Schedule, family: Sequence[Schedule]) -> Any:

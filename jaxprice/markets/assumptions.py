@@ -1,7 +1,7 @@
 """Numerical checks of the paper's Assumptions 1 to 4 on a linear market."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -9,24 +9,11 @@ from jaxtyping import Array
 
 from jaxprice.compiling import compiled, fresh_copies
 from jaxprice.markets.contexts import Contexts
-from jaxprice.markets.noise import Noise
+from jaxprice.markets.single_index import IndexMarket
 
 _SAMPLE = 20_000
 _PRICES = 2001
 _NEAREST = 0.02  # closer to p* than this share of the range, a revenue gap is rounding error
-
-
-class LinearModel(NamedTuple):
-    """The arguments of a `Market` that the assumptions are about."""
-
-    theta: Any
-    intercept: Any
-    p_max: Any
-    contexts: Contexts
-    noise: Noise
-    cost: Any
-    p_min: Any
-    menu: Any
 
 
 class Verdict(NamedTuple):
@@ -59,7 +46,7 @@ class AssumptionReport:
         return "\n".join(lines)
 
 
-def check_assumptions(market: LinearModel) -> AssumptionReport:
+def check_assumptions(market: IndexMarket) -> AssumptionReport:
     with jax.enable_x64(True):
         market = fresh_copies(market)
         typical, early = map(np.asarray, _draw(market.contexts))
@@ -78,7 +65,7 @@ def check_assumptions(market: LinearModel) -> AssumptionReport:
         return AssumptionReport(verdicts, sigma_r, L_r, not bias, bias)
 
 
-def _pilot_bias(market: LinearModel, indices: np.ndarray) -> str:
+def _pilot_bias(market: IndexMarket, indices: np.ndarray) -> str:
     if market.menu is not None:
         return "A menu allows no uniform prices"
     lowest = max(market.cost, market.p_min)
@@ -87,7 +74,7 @@ def _pilot_bias(market: LinearModel, indices: np.ndarray) -> str:
     return ""
 
 
-def _price_range(market: LinearModel) -> str:
+def _price_range(market: IndexMarket) -> str:
     return f"[{'p_min' if market.p_min > market.cost else 'cost' if market.cost else 0}, p_max]"
 
 
@@ -102,11 +89,11 @@ def _draw(contexts: Contexts) -> tuple[Array, Array]:
 _compiled_tail = compiled(lambda noise, z: noise.tail(z))
 
 
-def _tail(market: LinearModel, z: np.ndarray) -> np.ndarray:
+def _tail(market: IndexMarket, z: np.ndarray) -> np.ndarray:
     return np.asarray(_compiled_tail(market.noise, z))
 
 
-def _boundedness(market: LinearModel, bounded_contexts: bool, sampled: bool) -> Verdict:
+def _boundedness(market: IndexMarket, bounded_contexts: bool, sampled: bool) -> Verdict:
     if not bounded_contexts:
         return Verdict(False, "the contexts are unbounded")
     if not np.isfinite(np.asarray(market.noise.support, float)).all():
@@ -116,7 +103,7 @@ def _boundedness(market: LinearModel, bounded_contexts: bool, sampled: bool) -> 
     )
 
 
-def _smoothness(market: LinearModel, residuals: np.ndarray) -> Verdict:
+def _smoothness(market: IndexMarket, residuals: np.ndarray) -> Verdict:
     beta = market.noise.smoothness
     if beta is not None:
         return Verdict(
@@ -127,7 +114,7 @@ def _smoothness(market: LinearModel, residuals: np.ndarray) -> Verdict:
     return Verdict(True, "g has no jump, so beta = 1 serves; the law states no more")
 
 
-def _unimodality(market: LinearModel, indices: np.ndarray) -> tuple[Verdict, float, float]:
+def _unimodality(market: IndexMarket, indices: np.ndarray) -> tuple[Verdict, float, float]:
     p_max = float(market.p_max)
     lowest = float(max(market.cost, market.p_min))
     if market.menu is not None or lowest == p_max:

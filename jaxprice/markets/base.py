@@ -1,4 +1,4 @@
-"""What the engine needs of a market."""
+"""What every market has, and the protocol's answers for one with a law of contexts and a demand."""
 
 import abc
 import copy
@@ -14,21 +14,30 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxprice.compiling import briefly_compiled
+from jaxprice.core import returned
 from jaxprice.core.checks import is_traced
 from jaxprice.core.component import Component, Constant, parameter_names
 from jaxprice.core.errors import InputError
-from jaxprice.core.terms import NO_TERMS, Terms, check_term, check_terms
+from jaxprice.core.numerics import materialised
+from jaxprice.core.stock import share_of
+from jaxprice.core.term_checks import NO_TERMS, check_term, check_terms
+from jaxprice.core.terms import Terms
 from jaxprice.markets.contexts import Contexts
+from jaxprice.markets.envelope import with_slope
 from jaxprice.markets.fluid import solve_fluid
-from jaxprice.markets.oracles import CERTAIN, MenuOracle, Oracle, SearchOracle, refuse_demand
+from jaxprice.markets.opening import Opening
+from jaxprice.markets.oracles import CERTAIN, MenuOracle, Oracle, SearchOracle, chance_of_sale, refuse_demand
+from jaxprice.markets.protocol import Best, Customers, Outcomes, Trade
+from jaxprice.markets.sales import sell
+from jaxprice.markets.stock import Stocked
+from jaxprice.randomness import Stream, Streams, draw_rounds, draw_uniforms, stream_key
 
 _TYPICAL = 16  # customers, on whom a search is tried first
 
 
 def _term(name: str) -> Any:
-    limits = {"at_least": 0} | (
-        {"at_most": 1} if name == "stock" else {}
-    )  # for a search or a gradient's band
+    """The limits are for a search, or a gradient's band."""
+    limits = {"at_least": 0} | ({"at_most": 1} if name == "stock" else {})
     return eqx.field(
         default=NO_TERMS[name], converter=functools.partial(check_term, name), metadata={"limits": limits}
     )
@@ -56,6 +65,18 @@ class BaseMarket(Component):
 
     @abc.abstractmethod
     def for_replication(self, key: PRNGKeyArray) -> "FixedMarket": ...
+
+    def for_run(self, key: PRNGKeyArray, horizon: Int[Array, ""]) -> "FixedMarket":
+        """The market of the replication with that key, in a run of that many rounds."""
+        return self.for_replication(stream_key(key, Stream.MARKET)).over(horizon)
+
+    def open(self, key: PRNGKeyArray, horizon: Int[Array, ""], clairvoyant: Oracle | None) -> Opening:
+        """That replication's trade. `clairvoyant` is one that all replications share, or None to build it."""
+        market = self.for_run(key, horizon)
+        trade = market if market.stock is None else Stocked(market, share_of(market.stock, horizon))
+        if clairvoyant is None:
+            clairvoyant = market.clairvoyant(horizon, stream_key(key, Stream.BENCHMARK))
+        return Opening(market, trade, Streams.of(key), clairvoyant)
 
     def replace(self, **changes: Any) -> Self:
         # A subclass's own constructor need not take the terms.
@@ -93,11 +114,11 @@ else:
     _HasCustomers = object
 
 
-class FixedMarket(BaseMarket, _HasCustomers):
+class FixedMarket(BaseMarket, Trade, _HasCustomers):
     """A market that is the same in every replication.
 
-    One that changes with time overrides `over`, `arrivals` and `demand_at`, which the engine calls. Its
-    public methods answer for the first round.
+    One that changes with time overrides `over`, `arrivals` and `demand_at`. Its public methods answer for
+    the first round.
     """
 
     def _check_terms(self) -> None:
@@ -110,7 +131,7 @@ class FixedMarket(BaseMarket, _HasCustomers):
 
     @property
     def terms(self) -> Terms:
-        return Terms.of(self.p_max, self.cost, self.p_min, self.menu)
+        return Terms.of(jnp, self.p_max, self.cost, self.p_min, self.menu, self.stock)
 
     @property
     def reads_horizon(self) -> bool:
@@ -141,6 +162,30 @@ class FixedMarket(BaseMarket, _HasCustomers):
         """The contexts of these rounds, where `draw(law)` gives a law's."""
         return draw(self.contexts)
 
+    def contexts_at(self, key: PRNGKeyArray, rounds: Int[Array, " n"]) -> Float[Array, "n d"]:
+        """Contexts like those of these rounds, which need not be consecutive."""
+        return self.arrivals(lambda law: law.at_rounds(key, rounds).astype(float), rounds)
+
+    def customers(self, streams: Streams, first: Array, end: Array, block: int) -> Customers:
+        def draw_contexts(law: Contexts) -> Array:
+            contexts = draw_rounds(law.at_rounds, streams.contexts, first, block).astype(float)
+            return returned.shaped(f"{type(law).__name__}.sample", "shape (n, d)", contexts, (block, self.d))
+
+        def draw() -> Customers:
+            rounds = first + jnp.arange(block, dtype=jnp.int32)
+            uniforms = draw_uniforms(streams.uniforms, first, block)
+            return Customers(self.arrivals(draw_contexts, rounds), *uniforms, rounds < end, rounds)
+
+        return materialised(first < end, draw)
+
+    def respond(self, state: Any, customers: Customers, prices: Array) -> tuple[Outcomes, Any]:
+        demand = chance_of_sale(self, customers.contexts, prices, customers.rounds)
+        returned.shaped(f"{type(self).__name__}.demand", "one chance a customer", demand, prices.shape)
+        return Outcomes(sell(demand, customers.luck), (prices - self.cost) * demand), state
+
+    def benchmark(self, clairvoyant: Oracle, customers: Customers) -> Best:
+        return Best(*with_slope(clairvoyant, self, customers.contexts, customers.rounds))
+
     @abc.abstractmethod
     def demand(self, contexts: Float[Any, "n d"], prices: Float[Any, " n"]) -> Float[Array, " n"]:
         """The probability of a sale."""
@@ -159,7 +204,7 @@ class FixedMarket(BaseMarket, _HasCustomers):
             return MenuOracle(self, terms)
         return SearchOracle.of(self, terms, self.contexts.sample(jax.random.key(0), _TYPICAL).astype(float))
 
-    def benchmark(self, horizon: Int[Array, ""], key: PRNGKeyArray | None = None) -> Oracle:
+    def clairvoyant(self, horizon: Int[Array, ""], key: PRNGKeyArray | None = None) -> Oracle:
         """What a run's regret is measured against. `key` is the replication's, if it has its own market."""
         market = self.over(horizon)
         return market.oracle() if self.stock is None else solve_fluid(market, horizon, key)

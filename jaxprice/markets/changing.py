@@ -13,13 +13,16 @@ from jaxtyping import Array, Float, Int
 from jaxprice.core import checks
 from jaxprice.core.errors import InputError
 from jaxprice.core.numerics import select, zeros_like_shapes
-from jaxprice.core.terms import NO_TERMS, Terms, check_term, share_of
+from jaxprice.core.stock import share_of
+from jaxprice.core.term_checks import NO_TERMS, check_term
+from jaxprice.core.terms import Terms
 from jaxprice.markets.base import FixedMarket
 from jaxprice.markets.contexts import Contexts
 from jaxprice.markets.oracles import Oracle
 from jaxprice.markets.single_index import IndexMarket, IndexOracle
 
 _LARGEST_DRIFTING = 1024  # numbers in one parameter: each round has its own copy
+_OWN = ("customers", "respond", "benchmark")  # a part that overrides one would be misread
 
 
 def _differ(first: Any, second: Any) -> bool:
@@ -43,6 +46,10 @@ class _InTime(FixedMarket):
         kind = type(self).__name__
         for part in parts:
             checks.instance(f"each market of a {kind}", part, FixedMarket, "jp.markets.get('smooth')")
+            if part.reacts or any(getattr(type(part), one) is not getattr(FixedMarket, one) for one in _OWN):
+                raise InputError(
+                    f"{type(part).__name__} is more than contexts and a demand, so no {kind} takes it"
+                )
         if len(sizes := dict.fromkeys(part.d for part in parts)) > 1:
             raise InputError(f"the markets of a {kind} must have one d, got {' and '.join(map(str, sizes))}")
         for name in ("p_max", *NO_TERMS):

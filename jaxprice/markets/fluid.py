@@ -5,7 +5,6 @@ least, the best prices under the cost `cost + lambda` sell `stock` units a round
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self
 
 import jax
@@ -26,7 +25,7 @@ _SAMPLES_A_ROUND, _FEWEST_PAGES, _MOST_PAGES = 16, 64, 2**14
 _GOLDEN = 2_654_435_769  # 2^32 over the golden ratio
 
 
-class Stocked(HasDemand, Protocol):
+class HasStock(HasDemand, Protocol):
     """What the bound reads of a market."""
 
     @property
@@ -38,7 +37,7 @@ class Stocked(HasDemand, Protocol):
     @property
     def is_steady(self) -> bool: ...
     def oracle(self, terms: Terms) -> Oracle: ...
-    def arrivals(self, draw: Callable[[Contexts], Array], rounds: Array) -> Array: ...
+    def contexts_at(self, key: PRNGKeyArray, rounds: Array) -> Array: ...
 
 
 class FluidOracle(Oracle):
@@ -66,14 +65,14 @@ class FluidOracle(Oracle):
 class _Customers(NamedTuple):
     """Those whom the bound averages over: all of a law's `rows`, in turn, or else a sample."""
 
-    market: Stocked
+    market: HasStock
     horizon: Int[Array, ""]
     key: PRNGKeyArray
     rows: Float[Array, "n d"] | None
     size: Int[Array, ""]
 
     @classmethod
-    def of(cls, market: Stocked, horizon: Array, key: PRNGKeyArray | None) -> Self:
+    def of(cls, market: HasStock, horizon: Array, key: PRNGKeyArray | None) -> Self:
         """Given a replication's own `key`, a sample has about T customers: its error varies with the seed."""
         pages = horizon // _PAGE + 1
         if key is None:
@@ -93,8 +92,7 @@ class _Customers(NamedTuple):
         shares = (numbers.astype(jnp.uint32) * jnp.uint32(_GOLDEN)).astype(float) / 2.0**32
         rounds = jnp.minimum((shares * self.horizon.astype(float)).astype(jnp.int32), self.horizon - 1)
         if self.rows is None:
-            key = fold_in(self.key, page)
-            contexts = self.market.arrivals(lambda law: law.at_rounds(key, rounds).astype(float), rounds)
+            contexts = self.market.contexts_at(fold_in(self.key, page), rounds)
         else:
             contexts = take(self.rows, numbers % len(self.rows))
         prices = oracle.best(contexts, rounds)[0]
@@ -102,7 +100,7 @@ class _Customers(NamedTuple):
         return jnp.stack([demand, (prices - self.market.terms.cost) * demand])
 
 
-def solve_fluid(market: Stocked, horizon: Int[Array, ""], key: PRNGKeyArray | None) -> FluidOracle:
+def solve_fluid(market: HasStock, horizon: Int[Array, ""], key: PRNGKeyArray | None) -> FluidOracle:
     """Bracket lambda, then mix the bracket's ends over all the customers."""
     customers = _Customers.of(market, horizon, key)
     lambdas = jax.lax.map(functools.partial(_bracket_end, customers), jnp.array([-1.0, 1.0]))

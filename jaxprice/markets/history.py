@@ -1,14 +1,17 @@
 """A warm start: a market together with rows that were logged before its first round."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxprice.core import checks
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.markets.base import BaseMarket, FixedMarket
+from jaxprice.markets.opening import Opening
+from jaxprice.markets.oracles import Oracle
 
 Columns = tuple[Any, Any, Any]  # contexts (n, d), prices (n,) as customers saw them, and sales (n,)
 
@@ -21,6 +24,9 @@ class WithHistory(BaseMarket):
 
     def for_replication(self, key: PRNGKeyArray) -> FixedMarket:
         return self.market.for_replication(key)
+
+    def open(self, key: PRNGKeyArray, horizon: Array, clairvoyant: Oracle | None) -> Opening:
+        return dataclasses.replace(super().open(key, horizon, clairvoyant), history=self.history)
 
 
 def split_history(market: BaseMarket) -> tuple[BaseMarket, Columns | None]:

@@ -6,7 +6,7 @@ from jaxtyping import Array
 
 from jaxprice.core import checks
 from jaxprice.core.component import Constant, constant
-from jaxprice.markets.assumptions import AssumptionReport, LinearModel, check_assumptions
+from jaxprice.markets.assumptions import AssumptionReport, check_assumptions
 from jaxprice.markets.contexts import Contexts, require_contexts
 from jaxprice.markets.noise import Noise, require_noise
 from jaxprice.markets.single_index import IndexMarket
@@ -56,4 +56,4 @@ class Market(IndexMarket):
 
     def check(self) -> AssumptionReport:
         """Say which of Assumptions 1 to 4 hold, and estimate sigma_r and L_r."""
-        return check_assumptions(LinearModel(*(getattr(self, name) for name in LinearModel._fields)))
+        return check_assumptions(self)

@@ -10,7 +10,7 @@ import scipy.special
 from jaxprice.core import checks
 from jaxprice.core.component import parameter_names
 from jaxprice.core.errors import InputError, require_known
-from jaxprice.core.terms import NO_TERMS
+from jaxprice.core.term_checks import NO_TERMS
 from jaxprice.markets import contexts, noise
 from jaxprice.markets.changing import Changing, Drifting
 from jaxprice.markets.linear import Market

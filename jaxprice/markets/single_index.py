@@ -38,6 +38,7 @@ class IndexMarket(FixedMarket):
     if TYPE_CHECKING:
         theta: Any
         intercept: Any
+        noise: Any  # where u is a valuation
 
     # Whether u is in money, so that a kink in demand moves with it.
     _shifts_prices: ClassVar[bool] = False

@@ -79,7 +79,7 @@ class Clairvoyant(Policy):
 
     def init(self, problem: Problem) -> _Foresight:
         horizon = jnp.asarray(next(iter(problem.derived(self)), 1), jnp.int32)
-        leaves, structure = jax.tree.flatten(self._oracle or self.market.benchmark(horizon))
+        leaves, structure = jax.tree.flatten(self._oracle or self.market.clairvoyant(horizon))
         arrays, others = eqx.partition(leaves, eqx.is_array)
         return _Foresight(jnp.int32(0), arrays, tuple(others), structure)
 

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -13,7 +13,8 @@ from jaxtyping import Array, Bool, Float
 from jaxprice.core.component import Component
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
-from jaxprice.core.terms import Stock, Terms
+from jaxprice.core.stock import Stock, share_of
+from jaxprice.core.terms import Terms
 
 
 class Problem(eqx.Module):
@@ -36,10 +37,22 @@ class Problem(eqx.Module):
     stock: Stock | None = None
     history_rows: int = eqx.field(static=True, default=0)
 
+    @classmethod
+    def under(
+        cls, terms: Terms, d: int, horizon: int, rounds: Any, old: int = 0, derived: Any = None
+    ) -> Self:
+        """For the engine. `rounds` is the horizon again, and may be traced; `old` is `history_rows`."""
+        terms, rounds = (
+            jax.tree.map(lambda term: jnp.asarray(term, float), terms),
+            jnp.asarray(rounds, jnp.int32),
+        )
+        stock = None if terms.stock is None else Stock(share_of(terms.stock, rounds), rounds)
+        return cls(d, terms.p_max - terms.cost, horizon, derived, terms, stock, old)
+
     @property
     def terms(self) -> Terms:
         """The cost and the allowed prices as customers see them, for the engine."""
-        return Terms.of(self.p_max) if self._terms is None else self._terms
+        return Terms.of(jnp, self.p_max) if self._terms is None else self._terms
 
     @property
     def cost(self) -> Float[Array, ""]:
@@ -57,7 +70,7 @@ class Problem(eqx.Module):
 
     def allowed(self, prices: Float[Array, "..."]) -> Float[Array, "..."]:
         """What the engine will post when asked for these margins."""
-        return self.terms.nearest(prices + self.cost) - self.cost
+        return self.terms.nearest(self.cost + prices) - self.cost
 
     def derived(self, policy: Any) -> Any:
         """What `policy.from_horizon` returns, as JAX arrays. Their ends may be padded with zeros."""

@@ -13,7 +13,7 @@ from jaxprice.core.digests import digest
 from jaxprice.core.files import require_version, write_atomically
 
 if TYPE_CHECKING:
-    from jaxprice.engine.simulation import Rows
+    from jaxprice.simulation.simulation import Rows
 
 FORMAT_VERSION = 2  # 2 charges a failed run, and marks it in `failed`; before, its regret was NaN
 PATTERN = "[0-9]*-*.nc"

@@ -15,14 +15,14 @@ from jaxprice.core.digests import digest
 from jaxprice.core.errors import InputError, about, require_known
 from jaxprice.engine.behaviour import identify
 from jaxprice.engine.loop import REVISION
-from jaxprice.engine.randomness import MAX_INDEX, check_seed
 from jaxprice.engine.replication import warm_started
 from jaxprice.engine.schedule import check_horizon, features_of
-from jaxprice.engine.simulation import default_times
 from jaxprice.execution.devices import require_back_end
 from jaxprice.identity.editions import one_edition
 from jaxprice.identity.fingerprint import toolchain
 from jaxprice.markets.base import BaseMarket, FixedMarket
+from jaxprice.randomness import MAX_INDEX, check_seed
+from jaxprice.simulation.simulation import default_times
 from jaxprice.study import execution, file, grid, matching, preparing, specs
 from jaxprice.study.cells import Cell, Task
 from jaxprice.study.execution import Watcher

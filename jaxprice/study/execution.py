@@ -18,13 +18,12 @@ from jaxprice.core import checks
 from jaxprice.core.cores import usable_cores
 from jaxprice.core.digests import digest
 from jaxprice.core.errors import FitWarning, InputError, about
-from jaxprice.engine.python_simulation import AnySimulation, simulation_of
-from jaxprice.engine.randomness import MAX_INDEX
-from jaxprice.engine.simulation import Rows, sharing_a_program
 from jaxprice.execution import chunking, devices, memory
 from jaxprice.execution.job import Finished
 from jaxprice.execution.threads import map_in_threads, metered
 from jaxprice.policies.python import PythonPolicy
+from jaxprice.randomness import MAX_INDEX
+from jaxprice.simulation.simulation import Rows, Simulation, sharing_a_program
 from jaxprice.study import chunks
 from jaxprice.study.cells import Cell, Task
 from jaxprice.study.store import Store
@@ -77,7 +76,7 @@ class Work(NamedTuple):
     """The replications of a cell that a shard has still to compute."""
 
     cell: Cell
-    simulation: AnySimulation
+    simulation: Simulation
     policy: int  # its number in the simulation
     pending: np.ndarray
     stored: int
@@ -85,9 +84,11 @@ class Work(NamedTuple):
     @property
     def disk_bytes(self) -> int:
         """Roughly what the pending replications will take."""
-        run, horizon = self.simulation, self.cell.horizon
-        numbers = 2 * len(run.times[horizon]) + 6 + 8 * run.schedules[horizon].stages * run.diagnostics
-        files = chunking.ceil_div(len(self.pending), run.chunk_size(horizon))
+        setting, runner, horizon = self.simulation.setting, self.simulation.runner, self.cell.horizon
+        numbers = (
+            2 * len(setting.times[horizon]) + 6 + 8 * runner.schedules[horizon].stages * setting.diagnostics
+        )
+        files = chunking.ceil_div(len(self.pending), runner.chunk_size(horizon))
         return len(self.pending) * numbers * memory.float_bytes() + files * 4096
 
 
@@ -115,7 +116,7 @@ def find_work(
         share = chunking.ceil_div(last.cell.seeds, shard.parts)
         with about(last.cell):
             policies = [row[0].policy for row in batch]
-            simulation = simulation_of(policies, last.market, horizons, share, chunk=chunk, **options)
+            simulation = Simulation(policies, last.market, horizons, share, chunk=chunk, **options)
         for number, row in enumerate(batch):
             for task in row:
                 mine, done = (
@@ -159,13 +160,13 @@ def require_disk(folder: Path, works: Sequence[Work]) -> None:
 
 def by_program(works: Sequence[Work]) -> list[list[list[Work]]]:
     """The unfinished cells, grouped by the compiled program that they share and then by simulation."""
-    by_simulation: dict[AnySimulation, list[Work]] = {}
+    by_simulation: dict[Simulation, list[Work]] = {}
     for work in works:
         if len(work.pending):
             by_simulation.setdefault(work.simulation, []).append(work)
     groups: dict[Hashable, list[list[Work]]] = {}
     for simulation, own in by_simulation.items():
-        groups.setdefault(simulation.program, []).append(own)
+        groups.setdefault(simulation.runner.program, []).append(own)
     return list(groups.values())
 
 
@@ -199,21 +200,21 @@ def compute(store: Store, study: dict[str, Any], works: Sequence[Work], watcher:
 
 def _compile(work: Work) -> float:
     with about(work.cell):
-        return metered(work.simulation.compile)[1]
+        return metered(work.simulation.runner.compile)[1]
 
 
 def _run(store: Store, works: list[Work], watcher: Watcher) -> Iterator[tuple[Cell, Rows, float]]:
     """Each finished chunk of one simulation's cells, with its share of the CPU-seconds."""
     simulation = works[0].simulation
-    for run in simulation.runs:
+    for run in simulation.runner.runs:
         served = [_still_pending(store, work, watcher) for work in works if work.cell.horizon in run]
         # Each replication runs only as far as the longest horizon that lacks it.
-        reach = np.zeros((len(simulation.policies), works[0].cell.seeds), np.int32)
+        reach = np.zeros((len(simulation.setting.policies), works[0].cell.seeds), np.int32)
         for work in served:
             reach[work.policy, work.pending] = np.maximum(reach[work.policy, work.pending], work.cell.horizon)
         for until in run:
             for finished in _named(
-                served, simulation.chunks(run, np.argwhere(reach == until).astype(np.int32), until)
+                served, simulation.runner.chunks(run, np.argwhere(reach == until).astype(np.int32), until)
             ):
                 policy, replication = finished.lanes.T
                 chosen = [(policy == work.policy) & np.isin(replication, work.pending) for work in served]

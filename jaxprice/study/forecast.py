@@ -54,9 +54,9 @@ def forecast(
         if spent:
             each = sum(part.sum() for part in spent) / sum(map(len, spent))
         seconds = each * len(work.pending) / usable_cores()
-        if not work.simulation.on_cpu:  # CPU time says nothing of an accelerator's
+        if not work.simulation.runner.on_cpu:  # CPU time says nothing of an accelerator's
             seconds, spent = math.nan, []
-        sizes = work.stored, len(work.pending), work.simulation.peak_bytes, disk_bytes
+        sizes = work.stored, len(work.pending), work.simulation.runner.peak_bytes, disk_bytes
         found.append(
             Forecast(
                 cell, *sizes, float(seconds), bool(spent), [] if cell.id in again else changes.get(cell, [])

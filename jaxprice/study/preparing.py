@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from jaxprice.core.errors import InputError, about, require_known
-from jaxprice.engine.randomness import MAX_INDEX
-from jaxprice.engine.simulation import make_lanes
+from jaxprice.engine.setting import make_lanes
 from jaxprice.identity.changes import same_regrets
 from jaxprice.markets.history import split_history
+from jaxprice.randomness import MAX_INDEX
 from jaxprice.study import added, execution, matching
 from jaxprice.study.cells import Cell, Task
 from jaxprice.study.execution import Shard, Watcher, Work
@@ -101,9 +101,9 @@ def _run_again(store: Store, work: Work) -> list[str]:
     if chunk is None or not np.isfinite(chunk.columns["final"].values[0]):
         return []
     simulation, horizon, number = work.simulation, work.cell.horizon, chunk.replications[0]
-    run = next(run for run in simulation.runs if horizon in run)
+    run = next(run for run in simulation.runner.runs if horizon in run)
     with about(work.cell):
-        (finished,) = simulation.chunks(run, make_lanes([number], work.policy), horizon)
+        (finished,) = simulation.runner.chunks(run, make_lanes([number], work.policy), horizon)
         regret = simulation.rows(finished, run, horizon).regret
     if same_regrets(regret, *(chunk.columns[name].values[:1] for name in ("regret", "revenue"))):
         return []

@@ -19,7 +19,7 @@ from jaxprice.core.component import Component, build, parameter_names
 from jaxprice.core.encoding import import_object
 from jaxprice.core.errors import InputError, require_known
 from jaxprice.core.log import Log
-from jaxprice.core.terms import NO_TERMS
+from jaxprice.core.term_checks import NO_TERMS
 from jaxprice.markets import contexts, noise
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy

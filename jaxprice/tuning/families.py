@@ -10,13 +10,13 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxprice.compiling import compiled
 from jaxprice.core.errors import InputError
 from jaxprice.core.maximise import best_prices
-from jaxprice.engine.randomness import Stream, replication_keys, stream_key
 from jaxprice.engine.schedule import features_of
 from jaxprice.markets.base import BaseMarket
 from jaxprice.markets.oracles import MarketOracle, Oracle
 from jaxprice.policies.learned import Learned
 from jaxprice.policies.learned.prior import Examples, fit_prior
 from jaxprice.policies.protocol import Policy
+from jaxprice.randomness import Stream, replication_keys, stream_key
 from jaxprice.tuning.objective import Case
 
 _MARKETS, _CUSTOMERS = 512, 256
@@ -36,7 +36,7 @@ class _RoughOracle(MarketOracle):
 
 def rough_oracle(family: BaseMarket, key: PRNGKeyArray, horizon: Array) -> Oracle:
     """For the market that the replication with this key meets."""
-    market = family.for_replication(stream_key(key, Stream.MARKET)).over(horizon)
+    market = family.for_run(key, horizon)
     return _RoughOracle(market, market.terms)
 
 
@@ -61,7 +61,7 @@ def _examples(family: BaseMarket, horizon: Array, keys: PRNGKeyArray) -> Example
         market, count = oracle.market, max(_CUSTOMERS, 16 * oracle.market.d)  # type: ignore[attr-defined]
         rounds = (jnp.arange(count, dtype=float) / count * horizon.astype(float)).astype(jnp.int32)
         context_key, price_key = (stream_key(key, stream) for stream in (Stream.CONTEXTS, Stream.UNIFORMS))
-        contexts = market.arrivals(lambda law: law.at_rounds(context_key, rounds).astype(float), rounds)
+        contexts = market.contexts_at(context_key, rounds)
         best, _ = oracle.best(contexts, rounds)
         factors = jnp.exp(np.resize(_SPREADS, count) * jax.random.normal(price_key, (count,)))
         prices = jnp.minimum(best * factors, market.p_max)

@@ -10,12 +10,12 @@ from jaxprice.core import checks
 from jaxprice.core.errors import InputError, require_known
 from jaxprice.core.leaves import Leaf, limits_by_entry, real_leaves, vector_of, with_vector
 from jaxprice.core.statistics import estimate
-from jaxprice.engine.randomness import check_seed, replication_indices
 from jaxprice.engine.replication import check_arguments
 from jaxprice.engine.smoothness import choose_estimator, require_gradients
 from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
+from jaxprice.randomness import check_seed, replication_indices
 from jaxprice.tuning import paired
 from jaxprice.tuning.measuring import measure, measure_pathwise
 from jaxprice.tuning.space import default_names, leaves_named, require_parameter

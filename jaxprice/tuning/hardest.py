@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxprice.core import checks
-from jaxprice.engine.randomness import check_seed
 from jaxprice.engine.replication import check_arguments
 from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
+from jaxprice.randomness import check_seed
 from jaxprice.tuning.judging import share_lost
 from jaxprice.tuning.market_box import Box
 from jaxprice.tuning.measuring import measure

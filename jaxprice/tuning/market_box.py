@@ -10,7 +10,7 @@ import numpy as np
 from jaxprice.core import checks
 from jaxprice.core.component import Component
 from jaxprice.core.errors import InputError, require_known
-from jaxprice.core.terms import NO_TERMS
+from jaxprice.core.term_checks import NO_TERMS
 from jaxprice.markets.base import BaseMarket
 from jaxprice.tuning.space import Range
 

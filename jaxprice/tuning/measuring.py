@@ -10,12 +10,13 @@ from jaxtyping import Float
 
 from jaxprice.compiling import signature
 from jaxprice.core.leaves import Leaf, vector_of, with_vector
-from jaxprice.engine.randomness import MAX_INDEX
 from jaxprice.engine.rounds import Rounds
-from jaxprice.engine.simulation import Simulation, make_lanes
+from jaxprice.engine.setting import make_lanes
 from jaxprice.execution import hosts
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
+from jaxprice.randomness import MAX_INDEX
+from jaxprice.simulation.simulation import Simulation
 from jaxprice.tuning import pathwise
 
 _REVERSE_COPIES = 8  # of a replication's memory, for its checkpoints
@@ -95,7 +96,7 @@ def _run(
         each = -(-len(mine) // len(policies))
         # A search runs its program again and again.
         simulation = Simulation(policies, market, [horizon], each, seed=seed, in_all=MAX_INDEX, **how)
-        for finished in simulation.chunks((horizon,), mine):
+        for finished in simulation.runner.chunks((horizon,), mine):
             if how:
                 parts.append(finished.rows)
                 continue

@@ -43,7 +43,7 @@ def _market_sizes(pair: Any, leaves: tuple[Leaf, ...], horizon: Array) -> Float[
 
     def meet(values: Array) -> tuple[Any, Array]:
         market = with_vector(pair, leaves, values)[1].for_replication(key).over(horizon)
-        return market, market.arrivals(lambda law: law.at_rounds(key, rounds).astype(float), rounds)
+        return market, market.contexts_at(key, rounds)
 
     def demand(values: Array) -> Array:
         market, contexts = meet(values)

@@ -26,7 +26,7 @@ def outcome(
     covers: bool,
 ) -> Float[Array, " outputs"]:
     """Final regret. With `covers`, last-stage coverage follows, if the policy keeps an interval."""
-    played, _ = play(policy, market, oracle, timetable, key, Rounds.empty(timetable.room), covers)
+    played, _ = play(policy, market, oracle, timetable, key, Rounds.empty(timetable.shapes), covers)
     if "coverage" not in played.diagnostics:
         return played.regret[-1:]
     return jnp.stack([played.regret[-1], played.diagnostics["coverage"][0, timetable.stage[-1]]])
@@ -49,7 +49,7 @@ def value_and_slopes(function: Callable[[Any], Array], values: Any) -> tuple[Flo
 def side_by_side(timetable: Timetable, count: int) -> int:
     """How many of `count` replications to vmap: the fewest calls, and then the least padding."""
     on_cpu = jax.default_backend() == "cpu"
-    widest = (_CPU_WIDTH if timetable.room.sequential else 1) if on_cpu else _ACCELERATOR_WIDTH
+    widest = (_CPU_WIDTH if timetable.shapes.sequential else 1) if on_cpu else _ACCELERATOR_WIDTH
     return -(-count // -(-count // widest))
 
 

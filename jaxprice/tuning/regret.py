@@ -143,7 +143,7 @@ def _paired_slopes(
     def regret(change: tuple[Array, Array]) -> Array:
         policy, market = paired.moved(pair, leaves, *change)
         own = oracle is not None and any(leaf.of_market for leaf in leaves)
-        benchmark = market.benchmark(timetable.bounds[-1]) if own else oracle
+        benchmark = market.clairvoyant(timetable.bounds[-1]) if own else oracle
         return _mean_regret((policy, market), benchmark, timetable, keys)
 
     entries = jnp.arange(ends.shape[1], dtype=jnp.int32)

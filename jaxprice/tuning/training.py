@@ -12,12 +12,12 @@ from jaxtyping import Array, Float
 from jaxprice.compiling import compiled
 from jaxprice.core.leaves import Leaf, with_vector
 from jaxprice.core.numerics import select
-from jaxprice.engine.randomness import replication_key
 from jaxprice.engine.replication import lone_timetable, shared_oracle
 from jaxprice.engine.timetable import Timetable
 from jaxprice.markets.base import BaseMarket
 from jaxprice.markets.oracles import Oracle
 from jaxprice.policies.protocol import Policy
+from jaxprice.randomness import replication_key
 from jaxprice.tuning import pathwise, search
 from jaxprice.tuning.families import rough_oracle
 from jaxprice.tuning.objective import OFFSET, PENALTY, Objective, Score

@@ -20,11 +20,11 @@ from jaxprice.core.encoding import encode
 from jaxprice.core.errors import InputError
 from jaxprice.core.numerics import in_float64
 from jaxprice.engine.behaviour import identify
-from jaxprice.engine.randomness import check_seed
 from jaxprice.engine.replication import check_arguments
 from jaxprice.identity.editions import one_edition
 from jaxprice.identity.reach import reached
 from jaxprice.policies.protocol import Policy
+from jaxprice.randomness import check_seed
 from jaxprice.tuning.families import with_family_prior
 from jaxprice.tuning.judging import judge, lost_coverage
 from jaxprice.tuning.objective import FIRST_TUNING_INDEX, Case, Objective

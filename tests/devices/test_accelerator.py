@@ -7,9 +7,9 @@ import pytest
 import jaxprice as jp
 from benchmarks.accelerator.emulation import as_on_an_accelerator
 from benchmarks.accelerator.h100 import StandIn
-from jaxprice.engine.simulation import Simulation
 from jaxprice.execution import chunking, memory
 from jaxprice.execution.sharding import Call
+from jaxprice.simulation.simulation import Simulation
 from jaxprice.study.forecast import forecast
 
 MARKET = jp.markets.get("smooth")
@@ -35,12 +35,12 @@ def on_a_card(horizon, seeds, name="lpsp"):
 
 def test_few_long_runs_fill_a_card_as_many_short_ones_do():
     long, short = on_a_card(1_000_000, 64), on_a_card(1000, 8000)
-    assert (long.job.layout.width, short.job.layout.width) == (64, 8000)
-    assert 10**6 <= 8000 * short.room.block <= 64 * long.room.block <= 2**22
+    assert (long.runner.job.layout.width, short.runner.job.layout.width) == (64, 8000)
+    assert 10**6 <= 8000 * short.runner.shapes.block <= 64 * long.runner.shapes.block <= 2**22
 
 
 def test_seeds_that_do_not_fit_at_once_are_split_evenly():
-    width = on_a_card(10_000_000, 1100).job.layout.width
+    width = on_a_card(10_000_000, 1100).runner.job.layout.width
     assert -1100 % width < 3
     assert 300 < width <= 550
 
@@ -64,7 +64,7 @@ def test_the_compiled_programs_memory_sets_the_width(calls, monkeypatch):
             return uniforms + 0 * table[:, -1] / problem.horizon, state  # so that its blocks are short
 
     monkeypatch.setattr(memory, "free_bytes", lambda device: 10**7)
-    assert Simulation([Wasteful()], MARKET, [30], 100).job.layout.width == 100
+    assert Simulation([Wasteful()], MARKET, [30], 100).runner.job.layout.width == 100
     result = jp.simulate(Wasteful(), MARKET, 30, 100)
     assert len(set(result.final)) == 100
     assert 10**7 / 4 < calls[0][0] * 64 * 2000 * 4 < 10**7

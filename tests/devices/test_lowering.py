@@ -10,7 +10,7 @@ import jaxprice as jp
 from benchmarks.accelerator.emulation import as_on_an_accelerator
 from benchmarks.accelerator.h100 import StandIn
 from benchmarks.gpu_compile import program_of
-from jaxprice.engine.simulation import Simulation
+from jaxprice.simulation.simulation import Simulation
 
 
 def callbacks(text):

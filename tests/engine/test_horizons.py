@@ -11,8 +11,8 @@ import threadpoolctl
 import jaxprice as jp
 from jaxprice.compiling import signature
 from jaxprice.engine.schedule import derives_from_horizon
-from jaxprice.engine.simulation import Simulation
 from jaxprice.engine.timetable import capacity_for
+from jaxprice.simulation.simulation import Simulation
 from jaxprice.study.execution import Watcher
 
 MARKET = jp.markets.get("kinked")
@@ -175,10 +175,16 @@ def test_every_built_in_has_one_program_for_a_study_and_for_a_capacity(name):
     policy = jp.policies.get(name)
     assert derives_from_horizon(policy)
     assert (
-        len({Simulation([policy], MARKET, [T], seeds).program for T, seeds in ((1025, 1), (16_384, 99))}) == 1
+        len(
+            {
+                Simulation([policy], MARKET, [T], seeds).runner.program
+                for T, seeds in ((1025, 1), (16_384, 99))
+            }
+        )
+        == 1
     )
     study = Simulation([policy], MARKET, [1, 1000, 123_456], 8)
-    assert len({signature(study.arguments(run, None)) for run in study.runs}) == 1
+    assert len({signature(study.runner.arguments(run, None)) for run in study.runner.runs}) == 1
 
 
 @pytest.mark.parametrize("horizon", [1, 1024, 1025, 2**20, 2**20 + 1, 10**7, 2 * 10**9])

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import jaxprice as jp
-from jaxprice.engine.simulation import Simulation, make_lanes, sharing_a_program
+from jaxprice.engine.setting import make_lanes
+from jaxprice.simulation.simulation import Simulation, sharing_a_program
 
 KINKED = jp.markets.get("kinked")
 
@@ -58,8 +59,8 @@ def redrawn(key):
 def test_short_and_long_programs_agree(policy, market):
     def rows(in_all):
         simulation = Simulation([policy], market, [700], 5, in_all=in_all)
-        assert simulation.chunk_program.brief == (in_all == 5)
-        chunks = simulation.chunks((700,), make_lanes([4, 0, 9, 2, 1]))
+        assert simulation.runner.chunk_program.brief == (in_all == 5)
+        chunks = simulation.runner.chunks((700,), make_lanes([4, 0, 9, 2, 1]))
         return np.vstack([np.hstack(simulation.rows(one, (700,), 700)[2:4]) for one in chunks])
 
     np.testing.assert_allclose(rows(5), rows(10**6), rtol=1e-4, atol=1e-4)

@@ -49,8 +49,8 @@ def run(beta, contexts, prices, sales, responses=None, radius=0.2, c0=BOUND.c0):
 def make_data(seed, d=2):
     """Uniform prices on `smooth`, with its features mixed and moved."""
     market = Smooth(d)
-    contexts, uniforms, reluctance = market.draw(ROWS, seed)
-    sales = 1.0 * (reluctance < market.demand(contexts, 2 * uniforms))
+    contexts, uniforms, luck = market.draw(ROWS, seed)
+    sales = 1.0 * (luck < market.demand(contexts, 2 * uniforms))
     return (
         contexts @ (np.eye(d) + np.triu(np.ones((d, d))) / d) * np.arange(1, d + 1) + 3,
         2 * uniforms,
@@ -172,8 +172,8 @@ def test_algorithm_2_at_a_given_theta(float64):
 @pytest.mark.parametrize(("intercept", "p_max", "share"), [(1, 2, 1), (0, 1, 0.5)], ids=["smooth", "paper"])
 def test_the_pilot_converges_to_theta_only_if_valuations_are_in_range(intercept, p_max, share):
     market = Smooth()
-    contexts, uniforms, reluctance = market.draw(200_000, seed=0)
-    sales = 1.0 * (reluctance < market.demand(contexts, p_max * uniforms + 1 - intercept))
+    contexts, uniforms, luck = market.draw(200_000, seed=0)
+    sales = 1.0 * (luck < market.demand(contexts, p_max * uniforms + 1 - intercept))
     pilot = jax.jit(estimators.fit_pilot)(jp.Log.of(contexts, p_max * uniforms, sales), float(p_max))
     error = np.std(contexts @ (np.asarray(pilot.theta) - share * market.theta))
     assert error < 3 * pilot.error < 0.011

@@ -11,7 +11,7 @@ import jaxprice as jp
 from benchmarks.reference import vectorised
 from benchmarks.reference.market import Smooth
 from jaxprice.compiling import fresh_copies
-from jaxprice.engine.randomness import Stream, draw_uniforms, stream_key
+from jaxprice.randomness import Stream, draw_uniforms, stream_key
 
 HORIZON = 4000
 CONSTANTS = {"C1": 0.1, "bias": 1.0, "radius": 2.0, "ridge": 0.1, "c0": 0.01}

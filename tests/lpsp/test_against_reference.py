@@ -19,10 +19,10 @@ def compare(policy, seed=0, d=2, horizon=HORIZON, pilot=None):
     # In float32 a price at a bin's edge can fall on the other side, and move that bin's later roundings.
     tolerance, tipped = (1e-7, 0) if run.prices.dtype == np.float64 else (1e-3, 0.01)
     contexts, prices, sales = (np.asarray(column, float) for column in (run.contexts, run.prices, run.sales))
-    uniforms, reluctance = draws(seed, horizon)
+    uniforms, luck = draws(seed, horizon)
     demand, best_prices = truth.demand(contexts, prices), np.asarray(market.best_price(contexts))
     regrets, found = truth.best_revenue(contexts) - prices * demand, run.diagnostics
-    assert np.all((sales == (reluctance < demand)) | (np.abs(reluctance - demand) < 1e-6))
+    assert np.all((sales == (luck < demand)) | (np.abs(luck - demand) < 1e-6))
     np.testing.assert_allclose(run.regret, regrets.cumsum(), rtol=1e-4, atol=1e-5)
 
     seller, excess = vectorised.LPSP(settings_of(policy), d, 2.0, horizon, pilot), []

@@ -8,8 +8,8 @@ import scipy.special
 
 import jaxprice as jp
 from jaxprice.core.encoding import decode, encode
-from jaxprice.engine.simulation import Simulation
 from jaxprice.markets import Changing, Drifting
+from jaxprice.simulation.simulation import Simulation
 from tests.markets import brute_force
 
 T, KEY, LAW = 1000, jax.random.key(0), jp.contexts.Uniform(1)
@@ -100,12 +100,12 @@ def test_contexts_change_with_their_market():
 @pytest.mark.parametrize("market", [CASES["changing"][0], CASES["drifting"][0], linear(stock=0.3)])
 @pytest.mark.parametrize("policy", [UNIFORM, CLAIRVOYANT])
 def test_horizons_share_a_program_but_no_run(market, policy):
-    assert Simulation([policy], market, [200, 400], 2).runs == [(200,), (400,)]
-    assert len({Simulation([policy], market, [horizon], 2).program for horizon in (200, 400)}) == 1
+    assert Simulation([policy], market, [200, 400], 2).runner.runs == [(200,), (400,)]
+    assert len({Simulation([policy], market, [horizon], 2).runner.program for horizon in (200, 400)}) == 1
 
 
 def test_a_function_of_the_round_needs_one_run_and_a_default_argument_is_no_round():
-    assert Simulation([UNIFORM], CASES["weekly"][0], [200, 400], 2).runs == [(200, 400)]
+    assert Simulation([UNIFORM], CASES["weekly"][0], [200, 400], 2).runner.runs == [(200, 400)]
     market = jp.DemandMarket(lambda c, p, level=0.25: level, 2.0, LAW)
     np.testing.assert_allclose(market.demand_at(np.zeros((2, 1)), np.ones(2), np.arange(2)), 0.25)
 

@@ -9,7 +9,8 @@ import pytest
 import scipy.special
 
 import jaxprice as jp
-from jaxprice.core.terms import Terms, share_of
+from jaxprice.core.stock import share_of
+from jaxprice.core.terms import Terms
 from tests.markets import brute_force
 
 TERMS = {"cost": 0.3, "p_min": 0.85, "menu": [0.2, 0.6, 0.9, 1.2], "stock": 0.29}
@@ -175,7 +176,7 @@ def test_a_price_moves_to_the_nearest_on_the_menu(size):
     random = np.random.default_rng(size)
     menu, prices = np.sort(random.random(size)), np.append(random.uniform(-1, 2, 200), np.nan)
     nearest = np.append(menu[np.abs(prices[:-1, None] - menu).argmin(axis=1)], np.nan)
-    np.testing.assert_allclose(jax.jit(Terms.of(1.0, menu=menu).nearest)(prices), nearest, 1e-6)
+    np.testing.assert_allclose(jax.jit(Terms.of(jax.numpy, 1.0, menu=menu).nearest)(prices), nearest, 1e-6)
 
 
 @pytest.mark.parametrize("kind", KINDS)

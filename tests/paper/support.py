@@ -3,7 +3,7 @@
 import numpy as np
 
 import jaxprice as jp
-from jaxprice.engine.simulation import Rows
+from jaxprice.simulation.simulation import Rows
 from jaxprice.study import chunks
 from jaxprice.study.store import Store
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jaxprice as jp
-from jaxprice.seller import storage
+from jaxprice.hosted.seller import storage
 from tests.seller.test_seller import HORIZON, Probe, feed, seller_of, simulated
 
 DATA = Path(__file__).parent / "data"

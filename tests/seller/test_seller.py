@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxprice as jp
-from jaxprice.seller import storage
+from jaxprice.hosted.seller import storage
 
 HORIZON, SEED = 700, 3
 

@@ -5,10 +5,11 @@ import scipy.special
 import scipy.stats
 
 import jaxprice as jp
+from jaxprice.core.terms import Terms
 from jaxprice.policies.spline_thompson.exploring import Dice, with_probes
 from jaxprice.policies.spline_thompson.fit import Fit
 from jaxprice.policies.spline_thompson.model import Response
-from jaxprice.policies.spline_thompson.pricing import Demand, Limits, grid
+from jaxprice.policies.spline_thompson.pricing import Demand, grid
 from jaxprice.policies.spline_thompson.priors import learn_variances
 
 POLICY, HORIZON = jp.policies.get("spline-thompson"), 3000
@@ -55,7 +56,7 @@ def test_a_draws_price_is_the_best_allowed_one(curve, lowest, highest, menu):
 
     against = np.exp(-np.clip(scipy.special.logit(curve(grid())), -40, 40))
     demand = Demand(against[None], np.zeros(40, np.int32), Response(base[:, 0], slope[:, 0], odds[:, 0]))
-    limits = Limits(np.float32(lowest), np.float32(highest), menu and np.array(menu))
+    limits = Terms(highest, 0.0, np.float32(lowest), np.float32(highest), menu and np.array(menu), None)
     found = np.asarray(jax.jit(Demand.best_price)(demand, limits, cost[:, 0]))
     allowed = np.array(menu or np.linspace(lowest, highest, 20_001))
     assert (np.abs(found[:, None] - allowed).min(axis=1) < 5e-4).all()
@@ -153,7 +154,7 @@ def test_probes_at_a_floor_come_by_the_divergence_of_a_tie(level):
     count, slope, rate = 2**18, 3.0, 2e-3
     response = Response(*(np.full(count, value, np.float32) for value in (level - slope, slope, 0)))
     demand = Demand(np.exp(np.clip(grid(), -40, 40))[None], np.zeros(count, np.int32), response)
-    limits, ones = Limits(np.float32(1), np.float32(1.5), np.array([1, 1.5])), np.ones(count, np.float32)
+    limits, ones = Terms.of(np, 1.5, menu=[1, 1.5]), np.ones(count, np.float32)
     dice = Dice.of(jax.random.uniform(jax.random.key(0), (count,)))
     probed = np.mean(jax.jit(with_probes)(ones, demand, limits, 0 * ones, dice, rate) > 1)
     expected, tie = scipy.special.expit(-level - slope / 2), scipy.special.expit(-level) / 1.5

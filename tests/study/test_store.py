@@ -13,7 +13,7 @@ import xarray as xr
 
 import jaxprice as jp
 from jaxprice.core.statistics import estimate
-from jaxprice.engine.simulation import Rows
+from jaxprice.simulation.simulation import Rows
 from jaxprice.study import chunks
 from jaxprice.study.execution import Watcher
 from jaxprice.study.forecast import forecast

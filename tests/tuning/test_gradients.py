@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxprice as jp
-from jaxprice.engine.block import sell
+from jaxprice.markets.sales import sell
 from tests.tuning.policies import Band, Follower, Halving, Network, Stairs, flat_market, plane_market
 
 MARKET = flat_market()
@@ -45,8 +45,8 @@ def test_gradient_follows_the_price_through_the_sales():
 
 @pytest.mark.parametrize("demand", [0.001, 0.3, 0.5, 0.9, 0.999])
 def test_a_sales_derivative_averages_to_the_demands(demand):
-    reluctance = (jnp.arange(100_000.0) + 0.5) / 100_000
-    tangent = jax.jvp(lambda q: sell(jnp.full_like(reluctance, q), reluctance), (demand,), (1.0,))[1]
+    luck = (jnp.arange(100_000.0) + 0.5) / 100_000
+    tangent = jax.jvp(lambda q: sell(jnp.full_like(luck, q), luck), (demand,), (1.0,))[1]
     assert tangent.mean() == pytest.approx(1, rel=2e-3)
 
 

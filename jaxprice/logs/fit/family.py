@@ -16,7 +16,7 @@ from jaxprice.core.errors import InputError
 from jaxprice.logs.fit.estimate import DemandCurve
 from jaxprice.logs.fit.market import FittedMarket
 from jaxprice.logs.fit.storage import write_market
-from jaxprice.markets.robustness import RedrawnMarket
+from jaxprice.markets.redrawn import RedrawnMarket
 
 _STRIDE = 8  # of the curve's nodes; four of those kept fall in each piece of a spline that spans them
 _DECIMALS = 3  # of the log-odds

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxprice.core import checks, frames
 from jaxprice.core.errors import InputError
-from jaxprice.core.terms import NO_TERMS
+from jaxprice.core.term_checks import NO_TERMS
 from jaxprice.logs.fit.estimate import DemandCurve
 from jaxprice.logs.fit.kinks import Kink
 from jaxprice.logs.fit.storage import write_market

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxprice.core.numerics import argmax, clamp, take
-from jaxprice.policies.spline_thompson.pricing import Demand, Limits
+from jaxprice.core.terms import Terms
+from jaxprice.policies.spline_thompson.pricing import Demand
 
 STAIRS = 6  # rounds that find the size of a price
 _FIRST_STRIDE, _STRIDE_DECAY, _UPWARD_STRIDE = 0.5, 0.65, 0.75  # in the price's logarithm
@@ -59,7 +60,7 @@ def searching(dice: Dice, rounds: Array) -> Float[Array, " n"]:
     return jnp.exp(-2 * dice.chance**2 * jnp.log1p(rounds))
 
 
-def with_probes(prices: Array, demand: Demand, limits: Limits, cost: Array, dice: Dice, rate: Array) -> Array:
+def with_probes(prices: Array, demand: Demand, terms: Terms, cost: Array, dice: Dice, rate: Array) -> Array:
     """The prices (n,), of which a few test whether another price earns as much. `rate` is `probes` / t.
 
     Such a tie takes about 1 / divergence customers to refute (Lai and Robbins, 1985), where the divergence
@@ -70,35 +71,35 @@ def with_probes(prices: Array, demand: Demand, limits: Limits, cost: Array, dice
     near = jnp.maximum(_NEAREST, -(base + slope * prices) / 2) / jnp.maximum(slope * prices, 1e-6)
     near = jnp.minimum(near, _FARTHEST)
     step, up = near * (_FARTHEST / near) ** (dice.size**_SKEW), dice.side < _UPWARD
-    other = _allowed(prices * jnp.exp(jnp.where(up, step, -step)), prices, up, limits)
+    other = _allowed(prices * jnp.exp(jnp.where(up, step, -step)), prices, up, terms)
     own, expected = (clamp(demand.chance(price), 1e-6, 1 - 1e-6) for price in (prices, other))
     tie = own * (prices - cost) / jnp.maximum(other - cost, 1e-20)
     held = clamp(tie, expected, 1 - 1e-6)
     divergence = expected * jnp.log(expected / held) + (1 - expected) * jnp.log((1 - expected) / (1 - held))
     divergence = jnp.maximum(divergence, 0) + 1e-3 * held * (1 - held)
     # Against a limit or on a menu the draws agree, so that only probes can teach the slope.
-    more = jnp.where(prices >= limits.highest, _AT_CEILING, 1 if limits.menu is None else _AT_CEILING)
-    more = jnp.where(prices <= limits.lowest, _AT_FLOOR, more)
-    most = _MOST_DOUBT if limits.menu is None else _MOST_DOUBT / 2  # there, probes fall on fewer prices
+    more = jnp.where(prices >= terms.highest, _AT_CEILING, 1 if terms.menu is None else _AT_CEILING)
+    more = jnp.where(prices <= terms.lowest, _AT_FLOOR, more)
+    most = _MOST_DOUBT if terms.menu is None else _MOST_DOUBT / 2  # there, probes fall on fewer prices
     needed = jnp.minimum(_DOUBT * more * jax.lax.rsqrt(divergence), most) / divergence
     share = jnp.minimum(needed * rate, _MOST_PROBES)
     return jnp.where((tie < 1) & (dice.chance < share), other, prices)
 
 
-def with_raises(prices: Array, limits: Limits, dice: Dice, rate: Array, unrefused: Array) -> Array:
+def with_raises(prices: Array, terms: Terms, dice: Dice, rate: Array, unrefused: Array) -> Array:
     """A few prices raised, as the share of all rounds that have passed since a refusal grows.
 
     Sales show only that valuations are above the price, so no fit can tell how far they have risen.
     """
     up = jnp.ones(len(prices), bool)
-    higher = _allowed(prices * (1 + _RAISE * dice.size * unrefused**2), prices, up, limits)
+    higher = _allowed(prices * (1 + _RAISE * dice.size * unrefused**2), prices, up, terms)
     return jnp.where(1 - dice.chance < jnp.minimum(_RAISES * rate * unrefused**2, 0.2), higher, prices)
 
 
-def _allowed(wanted: Array, prices: Array, up: Bool[Array, " n"], limits: Limits) -> Float[Array, " n"]:
+def _allowed(wanted: Array, prices: Array, up: Bool[Array, " n"], terms: Terms) -> Float[Array, " n"]:
     """The nearest allowed price; on a menu, one of those above or below `prices` if there is any."""
-    if limits.menu is None:
-        return clamp(wanted, limits.lowest, limits.highest)
-    beyond = jnp.where(up, 1, -1)[:, None].astype(float) * (limits.menu[None] - prices[:, None]) > 0
-    gaps = jnp.where(beyond, jnp.abs(limits.menu[None] - wanted[:, None]), jnp.inf)
-    return jnp.where(beyond.any(axis=1), take(limits.menu, argmax(-gaps)), prices)
+    if terms.menu is None:
+        return clamp(wanted, terms.lowest, terms.highest)
+    beyond = jnp.where(up, 1, -1)[:, None].astype(float) * (terms.menu[None] - prices[:, None]) > 0
+    gaps = jnp.where(beyond, jnp.abs(terms.menu[None] - wanted[:, None]), jnp.inf)
+    return jnp.where(beyond.any(axis=1), take(terms.menu, argmax(-gaps)), prices)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprice.core.linalg import inverse_root
-from jaxprice.core.numerics import matmul, select, stored
+from jaxprice.core.numerics import materialised, matmul, select
 from jaxprice.estimators.spline import basis, penalties
 from jaxprice.policies.spline_thompson.model import Frame, Model, on_knots
 from jaxprice.policies.spline_thompson.priors import (
@@ -93,7 +93,7 @@ def _read(
     pieces, size = basis.polynomials(model.logits), len(model.bend)
 
     def add(totals: tuple[Array, Tally], rows: Recalled) -> tuple[Array, Tally]:
-        store = functools.partial(stored, rows.rounds[0] >= 0)
+        store = functools.partial(materialised, rows.rounds[0] >= 0)
         prices = jnp.where(rows.valid, rows.prices / frame.units.price, 0)
         contexts = jnp.where(rows.valid[None], rows.contexts, 0)
         customers = store(lambda: frame.customers(contexts, rows.rounds))

@@ -11,6 +11,7 @@ from jaxprice.core.log import Log
 from jaxprice.core.loops import for_loop
 from jaxprice.core.numerics import select
 from jaxprice.core.packing import Packed
+from jaxprice.core.terms import Terms
 from jaxprice.estimators.spline import basis
 from jaxprice.policies.protocol import Plan, Policy, Problem
 from jaxprice.policies.spline_thompson.changes import rounds_since_change
@@ -24,7 +25,6 @@ from jaxprice.policies.spline_thompson.exploring import (
     with_raises,
 )
 from jaxprice.policies.spline_thompson.fit import Fit, refit
-from jaxprice.policies.spline_thompson.pricing import Limits
 from jaxprice.policies.spline_thompson.stock import Pace, find_pace
 from jaxprice.policies.spline_thompson.window import Window
 
@@ -100,10 +100,10 @@ class SplineThompson(Policy):
         frame, dice, age = fit.frame, Dice.of(uniforms), _age(problem, clock.since, clock.middle)
         customers = frame.customers(contexts.T, jnp.full(len(contexts), clock.middle))
         demand = draws.demand((dice.draw * DRAWS).astype(jnp.int32), customers)
-        limits, cost, rate = _limits(problem, fit), pace.cost(dice.size), self.probes / age
-        prices = with_probes(demand.best_price(limits, cost), demand, limits, cost, dice, rate)
+        terms, cost, rate = _terms(problem, fit), pace.cost(dice.size), self.probes / age
+        prices = with_probes(demand.best_price(terms, cost), demand, terms, cost, dice, rate)
         streak = jnp.minimum(frame.now.astype(float) - fit.tally.refused, frame.span)
-        prices = with_raises(prices, limits, dice, rate, streak / (frame.span + 10))
+        prices = with_raises(prices, terms, dice, rate, streak / (frame.span + 10))
         prices = jnp.where(frame.units.are_known, prices * frame.units.price, searching(dice, age))
         return jnp.clip(jnp.where(clock.end < STAIRS, stair.price, prices), 0, 1) * problem.p_max, state
 
@@ -140,7 +140,7 @@ class SplineThompson(Policy):
             sample = fit.frame.customers(window.latest(_STOCK_SAMPLE).contexts, jnp.full(_STOCK_SAMPLE, end))
             demand = draws.demand(jnp.arange(_STOCK_SAMPLE, dtype=jnp.int32) % DRAWS, sample)
             wanted = problem.stock.pace(state.sold, end - problem.history_rows)
-            pace = find_pace(demand, _limits(problem, fit), wanted)
+            pace = find_pace(demand, _terms(problem, fit), wanted)
         owed = (age * (1 - jnp.minimum(self.growth**_MOST_MISSED / grown, 1))).astype(jnp.int32)
         clock = Clock(since, jnp.where(due > 0, end - owed, fitted), end, end + stage // 2)
         stair = stair.after(window.latest(1).sales[0], end.astype(float))
@@ -161,7 +161,9 @@ def _age(problem: Problem, since: Array, at: Array) -> Array:
     return jnp.maximum(at - jnp.maximum(since, problem.history_rows - _TRUSTED_ROWS), 1).astype(float)
 
 
-def _limits(problem: Problem, fit: Fit) -> Limits:
+def _terms(problem: Problem, fit: Fit) -> Terms:
+    """The allowed margins, in the fit's unit."""
     unit = problem.p_max * fit.frame.units.price
     lowest, highest = jnp.maximum(problem.p_min / unit, 1e-3), problem.p_max / unit
-    return Limits(lowest, jnp.maximum(highest, lowest), None if problem.menu is None else problem.menu / unit)
+    menu = None if problem.menu is None else problem.menu / unit
+    return Terms(highest, 0.0, lowest, jnp.maximum(highest, lowest), menu, None)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxprice.core.numerics import clamp, reduced, take
+from jaxprice.core.terms import Terms
 from jaxprice.policies.spline_thompson.model import Response
 
 _POINTS, _CENTRE, _GAP, _EVEN, _FAN = 96, 42, 0.2, 35, 0.25
@@ -27,12 +28,6 @@ def _position(s: Float[Array, "..."]) -> Float[Array, "..."]:
     return clamp(steps + _CENTRE, 0, _POINTS - 1.001)
 
 
-class Limits(NamedTuple):
-    lowest: Float[Array, ""]
-    highest: Float[Array, ""]
-    menu: Float[Array, " k"] | None
-
-
 class Demand(NamedTuple):
     """Customer i buys at the price p with the odds e^odds / refusals[curve[i]](base + slope p)."""
 
@@ -48,15 +43,15 @@ class Demand(NamedTuple):
         low, high = (jnp.log(take(self.refusals.ravel(), cell + step)) for step in (0, 1))
         return 1 / (1 + jnp.exp(low + (position - left) * (high - low) - odds))
 
-    def best_price(self, limits: Limits, cost: Float[Array, " n"]) -> Float[Array, " n"]:
+    def best_price(self, terms: Terms, cost: Float[Array, " n"]) -> Float[Array, " n"]:
         """The global maximiser of (p - cost) times demand: the menu's, or a grid's refined by a parabola."""
-        if limits.menu is not None:
-            earned = jax.vmap(lambda price: (price - cost) * self.chance(price), out_axes=1)(limits.menu)
-            return take(limits.menu, _last_best(earned))
+        if terms.menu is not None:
+            earned = jax.vmap(lambda price: (price - cost) * self.chance(price), out_axes=1)(terms.menu)
+            return take(terms.menu, _last_best(earned))
         base, slope, odds = self.response
         s = jnp.asarray(grid())
         against, free = jnp.exp(-odds), base + slope * cost
-        lowest, highest = ((base + slope * limit)[:, None] for limit in limits[:2])
+        lowest, highest = ((base + slope * limit)[:, None] for limit in (terms.lowest, terms.highest))
         earned = (jnp.minimum(s[None], highest) - free[:, None]) / (
             1 + take(self.refusals, self.curve) * against[:, None]
         )
@@ -69,7 +64,7 @@ class Demand(NamedTuple):
         below, at, above = (points - free[None]) / (1 + refusals * against[None])
         shift = (above - below) / (2 * jnp.maximum(2 * at - below - above, 1e-20))
         best = points[1] + clamp(shift, -1, 1) * (points[2] - points[0]) / 2
-        return clamp((best - base) / slope, limits.lowest, limits.highest)
+        return clamp((best - base) / slope, terms.lowest, terms.highest)
 
 
 def _last_best(values: Float[Array, "n k"]) -> Int[Array, " n"]:

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxprice.policies.spline_thompson.pricing import Demand, Limits
+from jaxprice.core.terms import Terms
+from jaxprice.policies.spline_thompson.pricing import Demand
 
 _HALVINGS = 10
 
@@ -25,11 +26,11 @@ class Pace(NamedTuple):
         return jnp.where(uniforms < self.dearer_share, self.costs[1], self.costs[0])
 
 
-def find_pace(sample: Demand, limits: Limits, wanted: Float[Array, ""]) -> Pace:
+def find_pace(sample: Demand, terms: Terms, wanted: Float[Array, ""]) -> Pace:
     """The pace at which a share `wanted` of customers like the `sample` buy, or none if fewer would."""
 
     def sold(cost: Array) -> Array:
-        return sample.chance(sample.best_price(limits, jnp.full(len(sample.curve), cost))).mean()
+        return sample.chance(sample.best_price(terms, jnp.full(len(sample.curve), cost))).mean()
 
     def narrow(bracket: Array, share: Array) -> tuple[Array, None]:
         """`bracket` holds two costs and the sales at each."""
@@ -38,7 +39,7 @@ def find_pace(sample: Demand, limits: Limits, wanted: Float[Array, ""]) -> Pace:
         too_fast = tried[1] > wanted
         return jnp.where(jnp.stack([too_fast, ~too_fast])[:, None], tried[None], bracket), None
 
-    widest = jnp.stack([jnp.array([0.0, 1.0]), jnp.stack([limits.highest, 0 * wanted])])
+    widest = jnp.stack([jnp.array([0.0, 1.0]), jnp.stack([terms.highest, 0 * wanted])])
     (cheap, dear), _ = jax.lax.scan(narrow, widest, jnp.array([0.0] + [0.5] * _HALVINGS))
     share = (cheap[1] - wanted) / jnp.maximum(cheap[1] - dear[1], 1e-9)
     return Pace(jnp.stack([cheap[0], dear[0]]), jnp.clip(share, 0, 1))

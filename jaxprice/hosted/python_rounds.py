@@ -1,6 +1,5 @@
 """One replication of a plain Python policy, round by round. Worker processes run it, and import no JAX."""
 
-import bisect
 import contextlib
 import itertools
 import math
@@ -10,40 +9,15 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxprice.core.terms import Terms
 from jaxprice.identity.ownership import is_users_file
 
 _GLOBAL_GENERATORS = threading.RLock()  # a process has one of each, so its threads take turns
 _PAGE = 4096  # rounds that are turned into Python objects at once
-
-
-class Rules(NamedTuple):
-    """A replication's terms of trade as Python numbers. Prices are those that customers see."""
-
-    p_max: float
-    cost: float
-    lowest: float
-    highest: float
-    menu: tuple[float, ...] | None
-    stock: int | None
-
-    @classmethod
-    def of(cls, p_max: Any, cost: Any, lowest: Any, highest: Any, menu: Any, stock: Any) -> Self:
-        """From arrays. By their shortest decimals, so that a cost of 0.3 in float32 is 0.3 again."""
-        numbers: Any = (float(str(value)) for value in (p_max, cost, lowest, highest))
-        prices = None if menu is None else tuple(float(str(price)) for price in np.unique(menu))
-        return cls(*numbers, prices, None if stock is None else int(stock))  # type: ignore[call-arg]
-
-    def nearest(self, price: float) -> float:
-        """As `Terms.nearest`."""
-        if (menu := self.menu) is None:
-            return self.lowest if price < self.lowest else self.highest if price > self.highest else price
-        above = min(bisect.bisect_left(menu, price), len(menu) - 1)
-        below = max(above - 1, 0)
-        return menu[above] if price > (menu[below] + menu[above]) / 2 else menu[below]
 
 
 class MarginTerms(NamedTuple):
@@ -70,7 +44,8 @@ class Script(NamedTuple):
     seed: int
     replication: int
     horizon: int
-    rules: Rules
+    terms: Terms  # as numbers
+    units: int | None
     contexts: np.ndarray
     valuations: np.ndarray
     history: Any  # contexts, prices and sales from before round 1, or None
@@ -82,7 +57,6 @@ class Played(NamedTuple):
     posted: np.ndarray
     sales: np.ndarray
     clipped: int
-    stock: int | None  # the units left
     seconds: float
     failure: "Failure | None"
 
@@ -96,9 +70,9 @@ class Failure(NamedTuple):
 
 def play(player: Player, script: Script, buys: Callable[[int, float], bool] | None = None) -> Played:
     """A customer buys at up to their valuation, unless `buys(round, price)` is there to answer."""
-    began, rules, rounds = time.process_time(), script.rules, len(script.valuations)
-    cost, nearest, highest = rules.cost, rules.nearest, rules.p_max - rules.cost
-    stock = math.inf if rules.stock is None else rules.stock
+    began, terms, rounds = time.process_time(), script.terms, len(script.valuations)
+    cost, nearest, highest = terms.cost, terms.nearest_number, terms.p_max - terms.cost
+    stock = math.inf if script.units is None else script.units
     posted, sales = np.full(rounds, np.nan), np.zeros(rounds, bool)
     clipped, failure, doing, number, old_row = 0, None, "", -1, 0
     try:
@@ -125,8 +99,7 @@ def play(player: Player, script: Script, buys: Callable[[int, float], bool] | No
         when = f"in round {number + 1}" if number >= 0 else "before round 1"
         when = f"on row {old_row} of the history" if old_row and number < 0 else when
         failure = _failure(player.name + doing, error, f"in replication {script.replication}, {when}")
-    left = None if rules.stock is None else int(stock)
-    return Played(posted, sales, clipped, left, time.process_time() - began, failure)
+    return Played(posted, sales, clipped, time.process_time() - began, failure)
 
 
 def play_each(load: Callable[[], Player], scripts: Sequence[Script]) -> list[Played]:
@@ -140,10 +113,10 @@ def play_each(load: Callable[[], Player], scripts: Sequence[Script]) -> list[Pla
 
 
 def _made(player: Player, script: Script, rng: np.random.Generator) -> Any:
-    _, cost, lowest, _, menu, stock = script.rules
-    terms = MarginTerms(cost, lowest - cost, menu and tuple(price - cost for price in menu), stock)
+    p_max, cost, lowest, _, menu, _ = script.terms
+    terms = MarginTerms(cost, lowest - cost, menu and tuple(price - cost for price in menu), script.units)
     options = player.options | ({"terms": terms} if player.takes_terms else {})
-    return player.make(script.contexts.shape[1], script.rules.p_max - cost, script.horizon, rng, **options)
+    return player.make(script.contexts.shape[1], p_max - cost, script.horizon, rng, **options)
 
 
 def _customers(script: Script) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:

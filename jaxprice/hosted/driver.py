@@ -11,32 +11,23 @@ from jaxtyping import Array
 
 from jaxprice.compiling import array_leaves, briefly_compiled, fresh_copies
 from jaxprice.core.cores import one_blas_thread
+from jaxprice.core.terms import Terms
 from jaxprice.engine import policy_calls
 from jaxprice.engine.behaviour import calls_of
-from jaxprice.engine.randomness import Stream, draw_uniforms, keys_of, stream_key
 from jaxprice.engine.rounds import Rounds
 from jaxprice.engine.schedule import MAX_HORIZON, make_schedule
-from jaxprice.engine.timetable import Room, make_room, make_timetable, one_run_serves
+from jaxprice.engine.timetable import Shapes, make_shapes, make_timetable, one_run_serves
 from jaxprice.execution import chunking, memory
 from jaxprice.identity.editions import holds_users_code, one_edition
 from jaxprice.identity.fingerprint import fingerprint
 from jaxprice.policies.protocol import Policy, Problem
+from jaxprice.randomness import Stream, draw_uniforms, keys_of, stream_key
 
 # A batch is padded to this or to the simulator's block, so that all sizes share two programs.
 _SMALL_BLOCK = 8
 
 # The state is carried as its leaves: flattening modules on every call would cost more than a quote.
 State = list[Array]
-
-
-class TermsOfTrade(NamedTuple):
-    """What a market tells a seller: p_max and the terms of trade."""
-
-    p_max: Any
-    cost: Any = 0.0
-    p_min: Any = 0.0
-    menu: Any = None
-    stock: Any = None
 
 
 class History(NamedTuple):
@@ -75,38 +66,40 @@ def _record(policy: Policy, problem: Problem, key: Array, state: Any, *block: Ar
 
 
 @briefly_compiled
-def _refit(policy: Policy, problem: Problem, key: Array, state: Any, room: Room, *stored: Array) -> Any:
+def _refit(policy: Policy, problem: Problem, key: Array, state: Any, shapes: Shapes, *stored: Array) -> Any:
     contexts, posted, sales, bounds, stage = stored
     rounds = Rounds(contexts, posted - problem.cost, sales, posted[:0], posted[:0])
-    return policy_calls.end_stage(policy, problem, state, rounds.log(room, bounds, stage), key)
+    return policy_calls.end_stage(policy, problem, state, rounds.log(shapes, bounds, stage), key)
 
 
 class HostDriver:
     """One policy on one problem. No method changes anything: each returns the next state.
 
-    offer: `TermsOfTrade` or a market. Prices go in and out as customers see them.
+    Prices go in and out as customers see them.
+
     history: rows from before round 1.
     identity: the digests of the user's code, and the revisions of ours.
     """
 
     @one_edition()
     def __init__(
-        self, policy: Policy, d: int, offer: Any, horizon: int, seed: int, history: History | None = None
+        self, policy: Policy, d: int, terms: Terms, horizon: int, seed: int, history: History | None = None
     ) -> None:
         self._earlier = history
-        bare = Problem(d, offer.p_max, horizon, history_rows=len(history.prices) if history else 0)
-        self._problem = problem = policy_calls.pose(bare, offer, horizon)
+        self._problem = problem = Problem.under(
+            terms, d, horizon, horizon, len(history.prices) if history else 0
+        )
         self.units = None if problem.stock is None else int(problem.stock.units)
         self.schedule = schedule = make_schedule(policy, problem)
         block = chunking.block_size(horizon / schedule.stages, d)
         fold = chunking.fold_size(block, schedule.ignores_horizon)
-        self.room = make_room([schedule], block, fold, keep_rounds=False)
+        self.shapes = make_shapes([schedule], block, fold, keep_rounds=False)
         memory.require(
             f"the log that {type(policy).__name__} reads over {horizon:,} rounds",
             3 * schedule.logged_rounds * (d + 2) * memory.float_bytes(),
         )
-        timetable = make_timetable(self.room, schedule, [horizon], np.array([horizon]), [schedule])
-        problem = timetable.problem(offer)
+        timetable = make_timetable(self.shapes, schedule, [horizon], np.array([horizon]), [schedule])
+        problem = timetable.problem(terms)
         self._setting = fresh_copies((policy, problem, keys_of(np.uint32(seed), np.int32(0))))
         self._arrays = list(map(jnp.asarray, array_leaves(self._setting)))
         self._like = _initial_state(policy, problem)
@@ -117,10 +110,10 @@ class HostDriver:
         code = calls_of(policy, problem, schedule).parts if holds_users_code(policy) else {}
         self.identity = {"code": code, "revisions": fingerprint(policy, "float32")["revisions"]}
         if code:  # or an edit would reach the steps that had not yet been taken
-            for width in (1,) if schedule.sequential else (_SMALL_BLOCK, self.room.block):
+            for width in (1,) if schedule.sequential else (_SMALL_BLOCK, self.shapes.block):
                 self._program(_quote, width), self._program(_record, width)
             if schedule.stages > 1:
-                self._program(_refit, self.room.columns[0][0])
+                self._program(_refit, self.shapes.columns[0][0])
         if history and schedule.bounds[1] == 0:
             self.initial = self._refit(self.initial, history.between(0, 0), 0)
 
@@ -128,12 +121,12 @@ class HostDriver:
         """Shared by every driver whose policy and problem differ in their arrays alone."""
         if (step, rows) not in self._programs:
             floats = jax.dtypes.canonicalize_dtype(float)
-            contexts, column = np.zeros((rows, self.room.d), floats), np.zeros(rows, floats)
+            contexts, column = np.zeros((rows, self.shapes.d), floats), np.zeros(rows, floats)
             valid, number = np.zeros(rows, bool), np.int32(0)
             inputs: dict[Any, tuple[Any, ...]] = {
                 _quote: (contexts, valid, number),
                 _record: (contexts, column, column, valid),
-                _refit: (self.room, contexts, column, column, self.schedule.bounds, number),
+                _refit: (self.shapes, contexts, column, column, self.schedule.bounds, number),
             }
             self._programs[step, rows] = step.frozen(*self._setting, self._like, *inputs[step])
         return self._programs[step, rows]
@@ -201,7 +194,7 @@ class HostDriver:
         return self._refit(state, history, stage) if is_due else state
 
     def _refit(self, state: State, history: History, stage: int) -> State:
-        bounds, rows = self.schedule.bounds, self.room.columns[0][0]
+        bounds, rows = self.schedule.bounds, self.shapes.columns[0][0]
         if self._earlier:
             history = History(*map(np.concatenate, zip(self._earlier, history, strict=True)))
         stored = *history.between(0, rows).padded(rows), bounds, np.int32(stage)
@@ -223,7 +216,7 @@ class HostDriver:
         """The state after the first rounds of `history`, given the number of each one's customer."""
         state, first = self.initial, 0
         while first < len(customers):
-            numbers = customers[first : first + min(self.limit(first), self.room.block)]
+            numbers = customers[first : first + min(self.limit(first), self.shapes.block)]
             breaks = np.flatnonzero(np.diff(numbers) != 1)
             end = first + (int(breaks[0]) + 1 if len(breaks) else len(numbers))
             state, first = self.learn(state, history, first, end, int(numbers[0])), end
@@ -231,7 +224,7 @@ class HostDriver:
 
     def _blocks(self, count: int) -> Iterator[tuple[int, int, int]]:
         """The start, end and padded width of each block of a batch."""
-        block = self.room.block
+        block = self.shapes.block
         width = 1 if self.schedule.sequential else _SMALL_BLOCK if count <= _SMALL_BLOCK else block
         return ((start, min(start + width, count), width) for start in range(0, count, width))
 

@@ -12,15 +12,16 @@ from jaxprice.core.encoding import encode
 from jaxprice.core.errors import InputError
 from jaxprice.core.frames import column_names, name_key
 from jaxprice.core.log import Log
-from jaxprice.core.terms import NO_TERMS, check_term, check_terms
-from jaxprice.engine.host_driver import History, HostDriver, State, TermsOfTrade
+from jaxprice.core.term_checks import check_term, check_terms
+from jaxprice.core.terms import Terms
 from jaxprice.engine.policy_calls import check_policy_type, inform
-from jaxprice.engine.randomness import check_seed
 from jaxprice.engine.schedule import MAX_HORIZON, check_horizon
 from jaxprice.engine.timetable import capacity_for
+from jaxprice.hosted.driver import History, HostDriver, State
+from jaxprice.hosted.seller import inputs, storage
 from jaxprice.markets.history import check_history
 from jaxprice.policies.protocol import Policy
-from jaxprice.seller import inputs, storage
+from jaxprice.randomness import check_seed
 from jaxprice.stored_policy import decode_policy
 
 if TYPE_CHECKING:
@@ -80,9 +81,10 @@ class Seller:
         self.seed = check_seed(seed)
         self._columns = None if features is None else inputs.Columns.of(features, self.d)
         self._dtype = jax.dtypes.canonicalize_dtype(float)
-        given = {"cost": cost, "p_min": p_min, "menu": menu, "stock": stock}
-        self._terms = TermsOfTrade(self.p_max, **{name: check_term(name, one) for name, one in given.items()})
-        check_terms(*self._terms[:4])
+        given: Any = {"cost": cost, "p_min": p_min, "menu": menu, "stock": stock}
+        self._given = given = {name: check_term(name, value) for name, value in given.items()}
+        check_terms(self.p_max, given["cost"], given["p_min"], given["menu"])
+        self._terms = Terms.of(np, self.p_max, **given)
         self._earlier = None
         if history is not None:
             self.policy.check_history(*(columns := check_history(history, self.d)))
@@ -261,11 +263,7 @@ class Seller:
         if not np.isfinite(prices).all():
             row = np.argmin(np.isfinite(prices))
             raise InputError(f"{type(self.policy).__name__} gave no finite price for row {row} of contexts")
-        _, cost, p_min, menu, _ = self._terms
-        if menu is not None:
-            menu = np.sort(menu[menu >= max(cost, p_min)])
-            return menu[np.searchsorted((menu[1:] + menu[:-1]) / 2, prices)]
-        return prices.astype(np.float64).clip(max(cost, p_min), self.p_max)
+        return self._terms.nearest(prices.astype(np.float64))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy, its state, every round and the open offers to `path`, at any moment.
@@ -276,11 +274,7 @@ class Seller:
         arguments: dict[str, object] = {
             name: getattr(self, name) for name in ("d", "horizon", "seed", "p_max")
         }
-        arguments |= {
-            name: encode(getattr(self._terms, name))
-            for name in NO_TERMS
-            if np.any(getattr(self._terms, name))
-        }
+        arguments |= {name: encode(value) for name, value in self._given.items() if np.any(value)}
         arguments |= {"features": self.features} if self.features else {}
         history, layout = self._history.between(0, rounds + pending), storage.layout(self._driver)
         played = encode(self.policy), arguments, rounds, history, layout, storage.to_host(state)

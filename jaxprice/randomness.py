@@ -7,7 +7,7 @@ chunk and on any device. Changing anything here changes every stored result.
 import enum
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxprice.compiling import briefly_compiled
 from jaxprice.core import checks
 from jaxprice.core.errors import InputError
-from jaxprice.core.numerics import stored
+from jaxprice.core.numerics import materialised
 from jaxprice.core.threefry import fold_in, unrolled
 
 PAGE = 64  # rounds that share a key: deriving a key costs more than a round's draws
@@ -69,9 +69,17 @@ def stream_key(key: PRNGKeyArray, stream: Stream) -> PRNGKeyArray:
     return fold_in(key, int(stream))
 
 
-def stream_keys(key: PRNGKeyArray, *streams: Stream) -> list[PRNGKeyArray]:
-    """Several at once, which compiles to less code."""
-    return list(jax.vmap(fold_in, (None, 0))(key, np.array(streams, np.uint32)))
+class Streams(NamedTuple):
+    """The keys from which one replication's customers are drawn."""
+
+    contexts: PRNGKeyArray
+    uniforms: PRNGKeyArray
+
+    @classmethod
+    def of(cls, key: PRNGKeyArray) -> Self:
+        """Both at once, which compiles to less code."""
+        numbers = np.array([Stream.CONTEXTS, Stream.UNIFORMS], np.uint32)
+        return cls(*jax.vmap(fold_in, (None, 0))(key, numbers))
 
 
 def draw_rounds(
@@ -88,7 +96,7 @@ def draw_rounds(
 
     shape = jax.eval_shape(page_rows := jax.jit(page_rows), pages[0]).shape
     # Stored flat, since a CPU would not vectorise the draws under a slice or along a short last axis.
-    rows = stored(first >= 0, lambda: jax.vmap(page_rows)(pages).reshape(len(pages), math.prod(shape)))
+    rows = materialised(first >= 0, lambda: jax.vmap(page_rows)(pages).reshape(len(pages), math.prod(shape)))
     rows = rows.reshape(len(pages) * PAGE, *shape[1:])
     return jax.lax.dynamic_slice_in_dim(rows, first % PAGE, count, allow_negative_indices=False)
 
@@ -96,7 +104,7 @@ def draw_rounds(
 def draw_uniforms(
     key: PRNGKeyArray, first: Array, count: int
 ) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
-    """The policy's uniforms, and those that decide the sales, from the key of `Stream.UNIFORMS`."""
+    """The policy's uniforms, and the customers' luck, from the key of `Stream.UNIFORMS`."""
 
     def draw_page(key: PRNGKeyArray, _: Array) -> Array:
         return jax.random.uniform(unrolled(key), (2 * PAGE,), jnp.float32).reshape(PAGE, 2)

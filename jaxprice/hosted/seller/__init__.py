@@ -1,5 +1,5 @@
 """A policy driven from outside, on the simulator's own policy code."""
 
-from jaxprice.seller.seller import Seller
+from jaxprice.hosted.seller.seller import Seller
 
 __all__ = ["Seller"]

@@ -11,16 +11,16 @@ from jaxprice.core import checks
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.engine.behaviour import edition_of
-from jaxprice.engine.python_simulation import simulation_of
-from jaxprice.engine.randomness import check_seed, replication_indices
 from jaxprice.engine.replication import check_arguments, warm_started
-from jaxprice.engine.result import Result
-from jaxprice.engine.simulation import default_times, make_lanes
+from jaxprice.engine.setting import make_lanes
 from jaxprice.execution import memory
 from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
 from jaxprice.policies.python import PythonPolicy
+from jaxprice.randomness import check_seed, replication_indices
+from jaxprice.simulation.result import Result
+from jaxprice.simulation.simulation import Simulation, default_times
 
 
 def check_times(times: Any, horizon: int) -> np.ndarray:
@@ -70,11 +70,12 @@ def simulate(
     options: Any = dict(seed=seed, times=times, diagnostics=bool(diagnostics), chunk=chunk, devices=devices)
     met, parts = warm_started(policy, market, history), []
     with one_edition(edition := edition_of(policy, met, horizon)):
-        if isinstance(policy, PythonPolicy) and len(indices) == 1:  # here, where a debugger can follow it
-            simulation = simulation_of([policy.replace(processes=0)], met, [horizon], 1, **options)
-        else:
-            simulation = simulation_of([policy], met, [horizon], len(indices), **options)
-        for finished in simulation.chunks((horizon,), make_lanes(indices)):
+        is_lone = (
+            isinstance(policy, PythonPolicy) and len(indices) == 1
+        )  # it runs where a debugger can follow
+        played = policy.replace(processes=0) if is_lone else policy
+        simulation = Simulation([played], met, [horizon], len(indices), **options)
+        for finished in simulation.runner.chunks((horizon,), make_lanes(indices)):
             parts.append(simulation.rows(finished, (horizon,), horizon)[2:])
             if progress:
                 progress(len(finished.lanes))

@@ -10,14 +10,14 @@ import numpy as np
 from jaxprice.core import checks
 from jaxprice.core.errors import InputError
 from jaxprice.engine.behaviour import edition_of
-from jaxprice.engine.outside import Meetings
-from jaxprice.engine.randomness import MAX_INDEX
+from jaxprice.hosted.market import HostedMarket
 from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
+from jaxprice.randomness import MAX_INDEX
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Met:
+class Cohort:
     """The customers of one replication. One buys when the price is at most their valuation.
 
     contexts: (T, d).
@@ -44,14 +44,14 @@ class Met:
         return self._regret(asked)
 
 
-def customers(market: BaseMarket, horizon: int, seed: int = 0, replication: int = 0) -> Met:
+def customers(market: BaseMarket, horizon: int, seed: int = 0, replication: int = 0) -> Cohort:
     """The customers whom every policy meets in that replication of `simulate(..., seed=seed)`."""
     checks.instance("market", market, BaseMarket, "jp.markets.get('smooth')")
     replication = checks.whole("replication", replication, at_least=0, at_most=MAX_INDEX)
     with one_edition(edition := edition_of(None, market, horizon)):
-        meetings = Meetings(market, horizon, seed)
-        contexts, worth, _, rules = meetings.arrivals(replication)
-        count = meetings.unlike_valuations(replication, rules)
+        hosted = HostedMarket(market, horizon, seed)
+        contexts, worth, _, _, terms, units = hosted.arrivals(replication)
+        count = hosted.without_valuations(replication, terms)
     if count:
         warnings.warn(
             f"this market's demand rises with the price somewhere, so no valuation describes {count:,} "
@@ -61,14 +61,14 @@ def customers(market: BaseMarket, horizon: int, seed: int = 0, replication: int 
         )
 
     def regret(asked: np.ndarray) -> np.ndarray:
-        posted = np.array([rules.nearest(price) for price in asked.tolist()])
-        with meetings.precision():
+        posted = np.array([terms.nearest_number(price) for price in asked.tolist()])
+        with hosted.precision():
             if edition != edition_of(None, market, horizon):
                 raise InputError(
                     "the market's code, or a variable that it reads, has changed since these customers"
                 )
         with one_edition(edition):
-            return meetings.account(replication, posted).regret
+            return hosted.account(replication, posted).regret
 
-    terms = rules.p_max, rules.cost, rules.lowest, rules.menu, rules.stock
-    return Met(contexts.copy(), worth.copy(), *terms, regret)
+    told = terms.p_max, terms.cost, terms.lowest, terms.menu, units
+    return Cohort(contexts.copy(), worth.copy(), *told, regret)

@@ -7,22 +7,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxprice.markets.base import FixedMarket
 from jaxprice.markets.oracles import Oracle
 
 _ASIDE = 1e-3  # of the best price: well past its own rounding error
 
 
-class Envelope(Oracle):
-    """`oracle`'s answers. No derivative goes through its search, or through the price that it finds."""
-
-    oracle: Oracle
-    market: FixedMarket
-
-    def best(self, contexts: Array, rounds: Array) -> tuple[Array, Array]:
-        oracle, seen = _held((self.oracle, contexts))
-        price, revenue = oracle.best(seen, rounds)
-        return price, _with_slope(revenue, price, rounds, (self.market, contexts))
+def with_slope(oracle: Oracle, market: Any, contexts: Array, rounds: Array) -> tuple[Array, Array]:
+    """`oracle.best`. No derivative goes through its search, or through the price that it finds."""
+    oracle, seen = _held((oracle, contexts))
+    price, revenue = oracle.best(seen, rounds)
+    return price, _with_slope(revenue, price, rounds, (market, contexts))
 
 
 def _held(tree: Any) -> Any:
@@ -30,7 +24,7 @@ def _held(tree: Any) -> Any:
 
 
 @eqx.filter_custom_jvp
-def _with_slope(revenue: Array, price: Array, rounds: Array, setting: tuple[FixedMarket, Array]) -> Array:
+def _with_slope(revenue: Array, price: Array, rounds: Array, setting: tuple[Any, Array]) -> Array:
     return revenue
 
 
@@ -42,15 +36,15 @@ def _with_slope_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """
     revenue, price, rounds, setting = primals
 
-    def earnings(setting: tuple[FixedMarket, Array], prices: Array) -> Array:
+    def earnings(setting: tuple[Any, Array], prices: Array) -> Array:
         market, contexts = setting
         return (prices - market.cost) * market.demand_at(contexts, prices, rounds)
 
     def beside(side: int) -> tuple[Array, Array]:
         asked = price * (1 + side * _ASIDE)
-        move = eqx.filter_jvp(lambda at: earnings(at, at[0].terms.nearest(asked)), (setting,), tangents[3:])[
-            1
-        ]
+        _, move = eqx.filter_jvp(
+            lambda at: earnings(at, at[0].terms.nearest(asked)), (setting,), tangents[3:]
+        )
         return jax.jvp(lambda prices: earnings(setting, prices), (asked,), (jnp.ones_like(asked),))[1], move
 
     (rising, below), (falling, above) = beside(-1), beside(1)

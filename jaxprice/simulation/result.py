@@ -9,13 +9,13 @@ from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.core.statistics import Estimate, estimate
 from jaxprice.engine.behaviour import edition_of
-from jaxprice.engine.python_simulation import simulation_of
 from jaxprice.engine.replication import Run, warm_started
 from jaxprice.identity.changes import same_regrets
 from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket
 from jaxprice.policies.protocol import Policy
 from jaxprice.policies.python import PythonPolicy, name_of
+from jaxprice.simulation.simulation import Simulation
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +59,7 @@ class Result:
             setting = [self.policy], market, [self.horizon], len(self.final)
             edition = edition_of(self.policy, market, self.horizon)
             with one_edition(edition):
-                run = simulation_of(*setting, seed=self.seed, times=self.times).replay(int(replication))
+                run = Simulation(*setting, seed=self.seed, times=self.times).runner.replay(int(replication))
         is_same = self._edition == edition
         if edition is None or isinstance(self.policy, PythonPolicy):  # no trace shows all that it computes
             row = self.replications == replication

@@ -21,8 +21,8 @@ from jaxtyping import Array
 
 from jaxprice.core.errors import InputError
 from jaxprice.core.files import read_arrays, require_version, write_atomically
-from jaxprice.core.terms import NO_TERMS
-from jaxprice.engine.host_driver import History, HostDriver, State
+from jaxprice.core.term_checks import NO_TERMS
+from jaxprice.hosted.driver import History, HostDriver, State
 
 _FORMAT = "jaxprice seller"
 # 2 added terms of trade, features' names and earlier rows; 3, customers' numbers and offers;

@@ -14,11 +14,11 @@ from jaxprice.core import checks
 from jaxprice.core.errors import InputError, require_known
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import in_float64
-from jaxprice.engine.randomness import MAX_INDEX, check_seed
 from jaxprice.engine.schedule import check_horizon
-from jaxprice.gym.episodes import episodes_here
+from jaxprice.hosted.episodes import episodes_here
 from jaxprice.markets.base import BaseMarket
 from jaxprice.markets.history import check_history
+from jaxprice.randomness import MAX_INDEX, check_seed
 
 
 class PricingEnv(gymnasium.Env[np.ndarray, Any]):
@@ -71,17 +71,16 @@ class PricingEnv(gymnasium.Env[np.ndarray, Any]):
         if options:
             following = checks.whole("replication", options["replication"], at_least=0) + self._lane[0]
         replication = checks.whole("replication", following, at_least=0, at_most=MAX_INDEX)
-        self._contexts, self._rules = self._episodes.begin(seed, replication)
+        self._contexts, self._terms, self._stock = self._episodes.begin(seed, replication)
         self._address, self._posted, self._sales = (seed, replication), [], list[bool]()
-        self._stock = self._rules.stock
-        info = {"seed": seed, "replication": replication, "p_max": self._rules.p_max}
+        info = {"seed": seed, "replication": replication, "p_max": self._terms.p_max}
         return self._contexts[0].copy(), info | copy.deepcopy(self._history)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         number = len(self._posted)
         if self._address is None or number == self.horizon:
             raise InputError("no episode is under way; call reset")
-        price = self._rules.nearest(_one_price(action))
+        price = self._terms.nearest_number(_one_price(action))
         sale = self._stock != 0 and self._episodes.buys(number, price)
         self._posted.append(price)
         self._sales.append(sale)
@@ -90,7 +89,7 @@ class PricingEnv(gymnasium.Env[np.ndarray, Any]):
             info["stock_left"] = self._stock = self._stock - sale
         if is_last := number + 1 == self.horizon:
             info["regret"] = self._episodes.regret(self._posted, self._sales)
-        return self._contexts[number + 1].copy(), (price - self._rules.cost) * sale, False, is_last, info
+        return self._contexts[number + 1].copy(), (price - self._terms.cost) * sale, False, is_last, info
 
     def close(self) -> None:
         self._by_process.pop(os.getpid(), None)

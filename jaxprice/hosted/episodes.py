@@ -11,9 +11,9 @@ import cloudpickle
 import jax
 import numpy as np
 
+from jaxprice.core.terms import Terms
 from jaxprice.engine.behaviour import edition_of
-from jaxprice.engine.outside import Meetings
-from jaxprice.engine.python_rounds import Rules
+from jaxprice.hosted.market import HostedMarket
 from jaxprice.identity.editions import one_edition
 from jaxprice.markets.base import BaseMarket, FixedMarket
 
@@ -30,24 +30,24 @@ class Episodes:
     def spaces(self) -> tuple[np.ndarray, float]:
         """The least and greatest of each feature (2, d), and the first replication's p_max."""
         with jax.enable_x64(self._is_double), one_edition():
-            meetings = Meetings(self._market, self._horizon, 0)
+            hosted = HostedMarket(self._market, self._horizon, 0)
             bounds = _known_bounds(self._market)
             if bounds is None:
                 count = min(_SAMPLED_CUSTOMERS // self._horizon + 1, _MOST_SAMPLED_EPISODES)
-                met = np.concatenate([meetings.arrivals(number).contexts for number in range(count)])
+                met = np.concatenate([hosted.arrivals(number).contexts for number in range(count)])
                 bounds = np.array([met.min(0) - np.ptp(met, 0) / 2, met.max(0) + np.ptp(met, 0) / 2])
             rounding = 1e-5 * np.abs(bounds).max(axis=0) + 1e-30
-            return bounds + np.outer([-1, 1], rounding), meetings.arrivals(0).rules.p_max
+            return bounds + np.outer([-1, 1], rounding), hosted.arrivals(0).terms.p_max
 
-    def begin(self, seed: int, replication: int) -> tuple[np.ndarray, Rules]:
-        """The contexts (T + 1, d), of which the last is never served, and the terms of trade."""
+    def begin(self, seed: int, replication: int) -> tuple[np.ndarray, Terms, int | None]:
+        """The contexts (T + 1, d), of which the last is never served, the terms as numbers, and the units."""
         with jax.enable_x64(self._is_double):
             self._edition, self._replication = edition_of(None, self._market, self._horizon), replication
             with one_edition(self._edition):
-                self._meetings = meetings = Meetings(self._market, self._horizon, seed)
-                arrivals = meetings.arrivals(replication)
-                self._buys = meetings.buys(replication, arrivals)
-                return np.concatenate([arrivals.contexts, meetings.latecomer(replication)]), arrivals.rules
+                self._hosted = hosted = HostedMarket(self._market, self._horizon, seed)
+                arrivals = hosted.arrivals(replication)
+                self._buys = hosted.buys(replication, arrivals)
+                return np.vstack([arrivals.contexts, arrivals.following]), arrivals.terms, arrivals.units
 
     def buys(self, number: int, price: float) -> bool:
         return self._buys(number, price)
@@ -55,7 +55,7 @@ class Episodes:
     def regret(self, posted: list[float], sales: list[bool]) -> float:
         with one_edition(self._edition):
             return float(
-                self._meetings.account(self._replication, np.array(posted), np.array(sales)).regret[-1]
+                self._hosted.account(self._replication, np.array(posted), np.array(sales)).regret[-1]
             )
 
 

@@ -5,12 +5,12 @@ try:
 except ImportError:
     raise ImportError("jaxprice.gym needs Gymnasium: pip install '.[gym]'") from None
 
-from jaxprice.gym.environment import PricingEnv
+from jaxprice.hosted.environment import PricingEnv
 
 __all__ = ["PricingEnv"]
 
 gymnasium.register(
     "jaxprice/Pricing-v0",
     entry_point="jaxprice.gym:PricingEnv",
-    vector_entry_point="jaxprice.gym.environment:make_vector",
+    vector_entry_point="jaxprice.hosted.environment:make_vector",
 )

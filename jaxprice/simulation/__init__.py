@@ -1,0 +1,1 @@
+"""Many replications of any policy, JAX or Python, and their results."""
