@@ -28,7 +28,7 @@ from jaxprice.engine.replication import shared_oracle
 from jaxprice.engine.setting import make_lanes
 from jaxprice.execution import memory, sharding
 from jaxprice.simulation.simulation import Simulation
-from jaxprice.study import specs
+from jaxprice.study import making, spelling
 
 FUSED = "lpsp:fused=true"
 
@@ -58,7 +58,7 @@ def count_trips(simulation, sample):
 
 def inspect(spec, market, horizon, seeds, sample):
     """The simulation, its compiled program's memory, and the program. With no `sample`, trips count as 0."""
-    policy = specs.make_policy(*specs.parse(spec), market)
+    policy = making.make_policy(*spelling.parse(spec), market)
     simulation = Simulation([policy], market, [horizon], seeds, devices=[h100.StandIn()])
     counts = count_trips(simulation, sample) if sample else None
     function = program_of(simulation, simulation.runner.job.layout.width)
@@ -90,7 +90,7 @@ def main():
     arguments.add_argument("--largest", type=int, default=0, help="list each loop, and so many kernels")
     options = arguments.parse_args()
     jax.config.update("jax_platforms", "cpu")
-    market, sound = specs.make_market(*specs.parse(options.market)), True
+    market, sound = making.make_market(*spelling.parse(options.market)), True
     print(f"`{options.market}`, T = {options.horizon:,}, compiled by jax {jax.__version__} and not run")
     header(
         "policy", "seeds", "block", "launches", "host syncs", "bytes a round", "MB a seed", "seeds in 80 GB"

@@ -16,10 +16,10 @@ from benchmarks.accelerator.narrowing import CELLS, share_that_differs, stored_e
 from jaxprice.core.cores import usable_cores
 from jaxprice.engine.setting import make_lanes
 from jaxprice.execution import devices
-from jaxprice.policies.lpsp.fused import by_kernel
-from jaxprice.policies.lpsp.narrowing import narrow_all
+from jaxprice.kernels.fused import by_kernel
+from jaxprice.kernels.narrowing import narrow_all
 from jaxprice.simulation.simulation import Simulation
-from jaxprice.study import specs
+from jaxprice.study import making, spelling
 
 _SAMPLE_SECONDS = 6  # a rate is known by then, so the rest of a long run is skipped
 
@@ -30,7 +30,7 @@ def _code(emulated):
 
 def _setting(spec):
     market = jp.markets.get("smooth")
-    return specs.make_policy(*specs.parse(spec), market), market
+    return making.make_policy(*spelling.parse(spec), market), market
 
 
 def machine(emulated):

@@ -43,7 +43,7 @@ def command(
 def _market(name: str) -> dict[str, Any]:
     from jaxprice import markets
     from jaxprice.markets.named import defaults
-    from jaxprice.study.specs import spell
+    from jaxprice.study.spelling import spell
 
     market, description = markets.get(name), markets.describe(name)
     spelled = {key: spell(value) for key, value in defaults(name).items()}
@@ -58,7 +58,7 @@ def _market(name: str) -> dict[str, Any]:
 
 def _policy(name: str) -> dict[str, Any]:
     from jaxprice import policies
-    from jaxprice.study.specs import spell
+    from jaxprice.study.spelling import spell
 
     policy = policies.get(name)
     return {

@@ -47,23 +47,23 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and 
 
 def whole(name: str, text: str, at_least: int = 1) -> int:
     from jaxprice.core import checks
-    from jaxprice.study import specs
+    from jaxprice.study import spelling
 
-    return checks.whole(name, specs.parse_value(text.strip()), at_least=at_least)
+    return checks.whole(name, spelling.parse_value(text.strip()), at_least=at_least)
 
 
 def parse_market(text: str) -> "BaseMarket":
     """The market of `name:key=value,...`, where the name may be an import path or a saved file."""
-    from jaxprice.study import specs
+    from jaxprice.study import making, spelling
 
-    return specs.make_market(*specs.parse(text))
+    return making.make_market(*spelling.parse(text))
 
 
 def parse_policy(text: str, market: "BaseMarket | None" = None) -> "Policy":
     """The policy of `name:key=value,...`, where the name may be an import path or a saved file."""
-    from jaxprice.study import specs
+    from jaxprice.study import making, spelling
 
-    return specs.make_policy(*specs.parse(text), market)
+    return making.make_policy(*spelling.parse(text), market)
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -85,7 +85,7 @@ def make_study(
 ) -> tuple["Study", Path]:
     """The study that the options describe, and its folder."""
     from jaxprice.core.numerics import in_float64
-    from jaxprice.study import Study, grid, specs
+    from jaxprice.study import Study, grid, spelling
 
     given: dict[str, Any] = {
         "markets": markets or None,
@@ -98,7 +98,7 @@ def make_study(
     if file:
         study = Study.load(file)
     else:
-        first = specs.parse(markets[0])[0] if markets else "smooth"
+        first = spelling.parse(markets[0])[0] if markets else "smooth"
         study = Study("smooth", "lpsp", 10_000, name=grid.slug(Path(first).stem))
     study = study.replace(**{name: value for name, value in given.items() if value is not None})
     return study, out or Path("results") / grid.slug(study.name)

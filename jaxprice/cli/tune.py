@@ -55,7 +55,7 @@ def command(
     from jaxprice.cli import progress
     from jaxprice.core.numerics import in_float64
     from jaxprice.execution import hosts
-    from jaxprice.study.specs import parse_value
+    from jaxprice.study.spelling import parse_value
     from jaxprice.tuning import tune
 
     names = market or ["smooth"]
@@ -98,7 +98,7 @@ def command(
 
 
 def _parse_parameter(text: str) -> tuple[str, Any]:
-    from jaxprice.study.specs import parse_value
+    from jaxprice.study.spelling import parse_value
 
     name, _, allowed = (part.strip() for part in text.partition("="))
     if ":" in allowed:
@@ -112,7 +112,7 @@ def _parse_optimiser(text: str) -> Any:
     import optax
 
     from jaxprice.core import checks
-    from jaxprice.study.specs import parse
+    from jaxprice.study.spelling import parse
 
     name, arguments = parse(text)
     require_known("optimiser", name, _OPTIMISERS)

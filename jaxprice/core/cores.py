@@ -12,7 +12,9 @@ _blas_limits: list[Any] = []  # one for each call in progress
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    import joblib  # slow to import
+
+    cores = joblib.cpu_count()  # it knows of affinity, and of a container's quota
     return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
 
 

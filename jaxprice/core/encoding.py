@@ -5,8 +5,8 @@ move between modules; a user's class or function is named `module:name`.
 """
 
 import dataclasses
-import importlib
 import inspect
+import pkgutil
 from collections.abc import Iterator
 from typing import Any
 
@@ -94,15 +94,11 @@ def decode(value: Any) -> Any:
 
 def import_object(path: str) -> Any:
     """The object that `module:name` names."""
-    module_name, _, name = path.partition(":")
-    module_name = _MOVED.get(module_name, module_name)
+    module, _, name = path.partition(":")
     try:
-        found = importlib.import_module(module_name)
-        for part in name.split("."):
-            found = getattr(found, part)
+        return pkgutil.resolve_name(f"{_MOVED.get(module, module)}:{name}")
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise InputError(f"cannot import {path!r}: {error}") from None
-    return found
 
 
 def _import_path(named: Any) -> str:

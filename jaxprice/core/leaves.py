@@ -74,14 +74,13 @@ def vector_of(pair: Any, leaves: Sequence[Leaf], backend: Any = jnp) -> Any:
     return backend.concatenate([backend.asarray(value, float).ravel() for value in values_of(pair, leaves)])
 
 
-def split(vector: Any, leaves: Sequence[Leaf]) -> list[Any]:
-    """A vector of entries, in the leaves' shapes."""
-    ends = np.cumsum([leaf.size for leaf in leaves])
-    return [vector[end - leaf.size : end].reshape(leaf.shape) for leaf, end in zip(leaves, ends, strict=True)]
-
-
 def with_vector(pair: Any, leaves: Sequence[Leaf], vector: Any) -> tuple[Any, Any]:
-    return with_values(pair, leaves, split(vector, leaves))
+    """The inverse of `vector_of`. NumPy's keeps its float64, which `ravel_pytree` would lose."""
+    ends = np.cumsum([leaf.size for leaf in leaves])
+    parts = [
+        vector[end - leaf.size : end].reshape(leaf.shape) for leaf, end in zip(leaves, ends, strict=True)
+    ]
+    return with_values(pair, leaves, parts)
 
 
 def limits_by_entry(leaves: Sequence[Leaf]) -> np.ndarray:

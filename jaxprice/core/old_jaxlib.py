@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 
-from jaxprice.core.cores import usable_cores
 from jaxprice.core.xla_flags import add_xla_flag
 
 _OURS = "JAXPRICE_PJRT_NPROC"
@@ -37,5 +36,6 @@ def leave_spare_threads() -> None:
     if inherited is not None and os.environ.get("PJRT_NPROC") == inherited:
         del os.environ["PJRT_NPROC"]
     if os.environ.keys().isdisjoint({"NPROC", "PJRT_NPROC"}) and is_installed():
-        cores = usable_cores()
+        # At least `usable_cores`, whose import would slow every start.
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         os.environ["PJRT_NPROC"] = os.environ[_OURS] = str(2 * cores + 1 if cores > 1 else 1)

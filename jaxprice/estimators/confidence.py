@@ -3,38 +3,53 @@
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprice.core import checks
 from jaxprice.core.linalg import inverse_root
-from jaxprice.core.numerics import einsum, matmul, take
-from jaxprice.estimators import chebyshev
-from jaxprice.estimators.bin_polynomials import BinPolynomials
-from jaxprice.estimators.bins import features, pair_indices
-from jaxprice.estimators.local_polynomial import BinFits, LocalPolynomial
-from jaxprice.estimators.pilot import Pilot
+from jaxprice.core.numerics import matmul
+from jaxprice.estimators.bin_sums import Design
+from jaxprice.estimators.local_polynomial import LocalPolynomial
 
 _SHUT = -1e3  # the gate margin of a bin that no c0 would open
+_BATCH = 1024  # samples, each of which holds a copy of its bin's matrices
 
 
 class ConfidenceBound(eqx.Module):
-    """Call it with contexts (n, d) and prices (n,) for CB(x), which is 1 in a gated bin."""
+    """Call it with contexts (n, d) and prices (n,) for CB(x), which is 1 in a gated bin.
 
-    pilot: Pilot
-    polynomials: BinPolynomials
+    This is the definition. `kernels.bound` gives the same for many prices at once.
+    """
+
+    fit: LocalPolynomial
+    multiplier: Float[Array, " bins"]  # of the two norms
+    floor: Float[Array, ""]
+    root: Float[Array, "bins l*d l*d"]  # (Sigma_j + zeta I)^-1 is root' root
+    gate_margin: Float[Array, " bins"]  # log(lambda_min / (c0 sqrt(n_j))): the gate is open from 0 up
 
     @property
     def gated(self) -> Array:
         """(bins,) which bins failed the gate."""
-        return self.polynomials.gate_margin < 0
+        return self.gate_margin < 0
 
     def __call__(self, contexts: Float[Array, "n d"], prices: Float[Array, " n"]) -> Float[Array, " n"]:
-        found = features(self.pilot, contexts, self.polynomials.demand.shape[1] - 1)
-        prices, bins = jnp.asarray(prices, float), self.polynomials.bins
-        _, (bound,) = self.polynomials.evaluate(found, prices, jnp.zeros_like(prices), 1)
-        return jnp.where(take(self.gated, bins.locate(bins.position(found.index, prices))), 1, bound)
+        fits = self.fit.fits
+
+        def bound(sample: Design) -> Array:
+            j, U, X = sample
+            v = X - matmul(U, fits.projection[j])
+            squares = jnp.sum(matmul(self.root[j], v) ** 2), matmul(U, matmul(fits.inverse_gram[j], U))
+            norms = jnp.sqrt(jnp.maximum(jnp.stack(squares), 1e-30))
+            return jnp.where(self.gated[j], 1, self.multiplier[j] * norms.sum() + self.floor)
+
+        return jax.lax.map(bound, self.fit.design(contexts, prices), batch_size=_BATCH)
+
+    def with_demand(self, contexts: Array, prices: Array) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+        """g-hat and CB, as Algorithm 4 reads them. 0 and 1, in a gated bin, say that nothing is known."""
+        gated = self.gated[self.fit.design(contexts, prices).number]
+        return jnp.where(gated, 0, self.fit.demand(contexts, prices)), self(contexts, prices)
 
 
 def confidence_bound(
@@ -54,33 +69,10 @@ def confidence_bound(
     fits, d = fit.fits, len(fit.pilot.slopes)
     root_count = jnp.sqrt(jnp.maximum(fits.counts, 0.5))
     multiplier = (jnp.sqrt(-max(d, 1) * jnp.log(delta)) + root_count * bias) * C1
-    products = chebyshev.products(fit.degree)
-    level = einsum("jab,abm->jm", fits.inverse_gram, products) * multiplier[:, None] ** 2
-    direction = _direction_norm(fits, jnp.asarray(zeta)) * multiplier[:, None, None] ** 2
-
-    sound = fits.solvable & jnp.isfinite(direction).all(axis=(1, 2))
+    size = fits.covariance.shape[1]
+    root = inverse_root(fits.covariance + zeta * jnp.eye(size)[None]) if size else fits.covariance
+    sound = fits.solvable & jnp.isfinite(root).all(axis=(1, 2))
     margin = jnp.where(sound, jnp.log(jnp.where(sound, fits.least_eigenvalue, 1) / (root_count * c0)), _SHUT)
-    direction = jnp.where(sound[:, None, None], direction, 0)
-    polynomials = BinPolynomials(
-        fit.bins, fits.coefficients, level, direction, fits.shifts, jnp.asarray(C1 * bias), margin
+    return ConfidenceBound(
+        fit, multiplier, jnp.asarray(C1 * bias), jnp.where(sound[:, None, None], root, 0), margin
     )
-    return ConfidenceBound(fit.pilot, polynomials)
-
-
-def _direction_norm(fits: BinFits, zeta: Array) -> Float[Array, "bins 2l+1 pairs"]:
-    """v' (Sigma + zeta I)^-1 v as a polynomial in s whose coefficients are quadratic in (1, z)."""
-    capacity, d = fits.shifts.shape
-    degree = fits.coefficients.shape[1] - 1
-    size = degree * d
-    if not size:
-        return jnp.zeros((capacity, 2 * degree + 1, 1))
-    # v = X - projection' U, written on the basis U x (1, z).
-    own = np.pad(np.eye(size).reshape(size, degree, d), ((0, 0), (0, 1), (0, 0)))
-    parts = [-fits.projection.transpose(0, 2, 1)[..., None], jnp.broadcast_to(own, (capacity, *own.shape))]
-    linear = jnp.concatenate(parts, axis=3).reshape(capacity, size, -1)
-
-    scaled = matmul(inverse_root(fits.covariance + zeta * jnp.eye(size)[None]), linear)
-    form = einsum("jrp,jrq->jpq", scaled, scaled).reshape(capacity, degree + 1, d + 1, degree + 1, d + 1)
-    collapsed = einsum("jaibk,abm->jmik", form, chebyshev.products(degree))
-    rows, columns = pair_indices(d)
-    return collapsed[:, :, rows, columns] * np.where(rows == columns, 1.0, 2.0)[None, None]

@@ -1,6 +1,6 @@
 """Eq. (2): constrained least squares for theta in every bin at once, by projected gradient with optax.
 
-Each outer step takes the bins' moments, for the objective and its Gauss-Newton model. Projected gradient
+Each outer step takes the bins' sums, for the objective and its Gauss-Newton model. Projected gradient
 then minimises the model over the ball without touching the data. A step that raises the objective is
 rejected and quartered.
 """
@@ -15,13 +15,12 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprice.core import checks
 from jaxprice.core.log import Log
-from jaxprice.core.loops import while_loop
-from jaxprice.core.numerics import dot_rows, einsum, matmul, select, zeros_like_shapes
-from jaxprice.estimators import chebyshev
-from jaxprice.estimators.bin_moments import moments_by_shift
+from jaxprice.core.numerics import dot_rows, einsum, matmul
+from jaxprice.estimators import chebyshev, newton
 from jaxprice.estimators.bins import Bins
 from jaxprice.estimators.local_polynomial import BinFits, LocalPolynomial, degree_of, fit_bins, no_shifts
 from jaxprice.estimators.pilot import Pilot
+from jaxprice.kernels.sums import sums_by_shift
 
 _INNER_STEPS = 16
 _MOMENTUM = 0.6
@@ -41,14 +40,6 @@ class Convergence(NamedTuple):
     steps: Int[Array, ""]
 
 
-class _Search(NamedTuple):
-    best: BinFits
-    trial: Float[Array, "bins d"]
-    damping: Float[Array, " bins"]
-    residual: Float[Array, " bins"]
-    passes: Int[Array, ""]
-
-
 def constrained_least_squares(
     log: Log, pilot: Pilot, bins: Bins, beta: float, radius: Any, *, steps: int = 16, tolerance: float = 0.02
 ) -> tuple[LocalPolynomial, Convergence]:
@@ -60,35 +51,29 @@ def constrained_least_squares(
     degree, steps = degree_of(beta), checks.whole("steps", steps, at_least=0)
     radius = checks.number("radius", radius, at_least=0)
     start = no_shifts(log, bins, degree)
-    moments_at = moments_by_shift(log, pilot, bins, degree)
-    fit_at = jax.jit(lambda shifts: fit_bins(moments_at(shifts), shifts))
-    none = jnp.zeros(bins.capacity)
+    sums_at = sums_by_shift(log, pilot, bins, degree)
     if not start.size:  # without features, or with a constant fit, theta changes nothing
-        return LocalPolynomial(pilot, bins, fit_at(start)), Convergence(none, none == 0, jnp.int32(0))
+        fits, none = fit_bins(sums_at(start), start), jnp.zeros(bins.capacity)
+        return LocalPolynomial(pilot, bins, fits), Convergence(none, none == 0, jnp.int32(0))
     reach = jnp.clip(2 * radius / bins.width, 1e-12, 1e12)  # optax's projection fails at 0 and at infinity
 
-    def unfinished(search: _Search) -> Array:
-        return (search.passes == 0) | (search.passes <= steps) & jnp.any(search.residual > tolerance)
-
-    def improve(search: _Search) -> _Search:
-        trial = fit_at(search.trial)
-        rounding = 4 * jnp.finfo(none.dtype).eps * trial.counts
-        better = trial.solvable & (trial.squared_error <= search.best.squared_error + rounding)
-        accepted = better | (search.passes == 0)
-        best = select(accepted, trial, search.best)
-        damping = jnp.where(accepted, jnp.minimum(2 * search.damping, 1), search.damping / 4)
-        move, gain = _minimise_model(best, degree, reach)
+    def examine(shifts: Array) -> newton.Local:
+        fits = fit_bins(sums_at(shifts), shifts)
+        move, gain = _minimise_model(fits, degree, reach)
         # No outcome of a coin is surer than its sample allows, so an exact fit still has some variance.
-        variance = jnp.maximum(best.squared_error, 0.25) / jnp.maximum(best.counts, 1)
-        return _Search(
-            best, best.shifts + damping[:, None] * move, damping, gain / variance, search.passes + 1
-        )
+        variance = jnp.maximum(fits.squared_error, 0.25) / jnp.maximum(fits.counts, 1)
+        slack = jnp.where(fits.solvable, 4 * jnp.finfo(gain.dtype).eps * fits.counts, -jnp.inf)
+        return newton.Local(shifts, fits.squared_error, move, gain / variance, slack, fits)
 
-    blank = zeros_like_shapes(jax.eval_shape(fit_at, start))
-    begun = _Search(blank, start, none + 1, none, jnp.int32(0))
-    search = while_loop(unfinished, improve, begun, most=steps + 1)
-    convergence = Convergence(search.residual, search.residual <= tolerance, search.passes - 1)
-    return LocalPolynomial(pilot, bins, search.best), convergence
+    def unfinished(progress: newton.Progress) -> Array:
+        return jnp.any(progress.best.gain > tolerance)
+
+    best, _, _, passes = newton.minimise(
+        examine, start, newton.backtracking(4, regain=2), unfinished, steps + 1
+    )
+    return LocalPolynomial(pilot, bins, best.details), Convergence(
+        best.gain, best.gain <= tolerance, passes - 1
+    )
 
 
 def _minimise_model(fits: BinFits, degree: int, reach: Array) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxprice.core.linalg import inverse_root, sum_by
 from jaxprice.core.log import Log
-from jaxprice.core.loops import while_loop
 from jaxprice.core.numerics import matmul, select, take
+from jaxprice.estimators import newton
 from jaxprice.estimators.isotonic import isotonic
 
 _MOST_PASSES, _SWEEPS, _LEAST_GAIN = 40, 8, 1e-2
@@ -23,13 +23,6 @@ class Hazards(NamedTuple):
     slopes: Float[Array, " d"]
 
 
-class _Point(NamedTuple):
-    fit: Hazards
-    loss: Float[Array, ""]
-    step: Hazards
-    gain: Float[Array, ""]  # what the step promises, to first order
-
-
 def fit_hazards(
     log: Log, design: Callable[[Array, Array], tuple[Int[Array, " n"], Float[Array, "d n"]]], cells: int
 ) -> Hazards:
@@ -38,7 +31,7 @@ def fit_hazards(
     A cell with no rows takes the next one's baseline, so no sale is expected where none was seen.
     """
 
-    def examine(fit: Hazards) -> _Point:
+    def examine(fit: Hazards) -> newton.Local:
         def terms(contexts: Array, prices: Array, sales: Array, valid: Array) -> tuple[Array, ...]:
             cell, features = design(contexts, prices)
             features = jnp.where(valid[None], features, 0)
@@ -52,21 +45,10 @@ def fit_hazards(
         gradients = Hazards(by_cell[:, 0], gradient + _RIDGE * fit.slopes)
         step = _newton_step(fit, gradients, by_cell[:, 1], by_cell[:, 2:], curvature)
         gain = -jnp.sum(gradients.baseline * step.baseline) - jnp.sum(gradients.slopes * step.slopes)
-        return _Point(fit, loss + _RIDGE * jnp.sum(fit.slopes**2) / 2, step, gain)
+        return newton.Local(fit, loss + _RIDGE * jnp.sum(fit.slopes**2) / 2, step, gain)
 
-    def improve(carry: tuple[Array, _Point]) -> tuple[Array, _Point]:
-        passes, best = carry
-        trial = examine(jax.tree.map(jnp.add, best.fit, best.step))
-        shorter = best._replace(step=jax.tree.map(lambda x: x / 3, best.step), gain=best.gain / 3)
-        return passes + 1, select(trial.loss <= best.loss, trial, shorter)
-
-    def unfinished(carry: tuple[Array, _Point]) -> Array:
-        return (carry[0] < _MOST_PASSES) & (carry[1].gain > _LEAST_GAIN)
-
-    start, infinite = Hazards(jnp.zeros(cells), jnp.zeros(log.d)), jnp.array(jnp.inf, float)
-    return while_loop(
-        unfinished, improve, (jnp.int32(0), _Point(start, infinite, start, infinite)), most=_MOST_PASSES
-    )[1].fit
+    start, search = Hazards(jnp.zeros(cells), jnp.zeros(log.d)), newton.backtracking(3)
+    return newton.minimise(examine, start, search, newton.promises(_LEAST_GAIN), _MOST_PASSES).best.point
 
 
 def _derivatives(index: Array, sales: Array) -> tuple[Array, Array, Array]:

@@ -1,32 +1,29 @@
 """Maximum likelihood for sales whose probability is a known function of a linear index."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprice.core.linalg import solve_positive
 from jaxprice.core.log import Log
-from jaxprice.core.loops import while_loop
-from jaxprice.core.numerics import matmul, select
+from jaxprice.core.numerics import matmul
+from jaxprice.estimators import newton
+from jaxprice.estimators.whitening import Whitening
 
 _MOST_PASSES = 30
 _LEAST_GAIN = 1e-3  # of log likelihood: a step that promises less is a twentieth of a standard error
 _SHRINKING_STEPS = 50
 
-
-class _Point(NamedTuple):
-    coefficients: Float[Array, " k"]
-    loss: Float[Array, ""]
-    step: Float[Array, " k"]
-    gain: Float[Array, ""]  # what the step promises, to first order
+Design = Callable[[Array, Array], tuple[Float[Array, " n"], Float[Array, "k n"]]]
 
 
 def fit_likelihood(
     log: Log,
-    design: Callable[[Array, Array], tuple[Float[Array, " n"], Float[Array, "k n"]]],
+    design: Design,
     chance: Callable[[Array], Array],
     start: Float[Array, " k"],
     *,
@@ -43,7 +40,7 @@ def fit_likelihood(
     def penalty(coefficients: Array) -> Array:
         return jnp.zeros(()) if l1 is None else jnp.sum(l1 * jnp.abs(coefficients))
 
-    def examine(coefficients: Array) -> _Point:
+    def examine(coefficients: Array) -> newton.Local:
         def terms(contexts: Array, prices: Array, sales: Array, valid: Array) -> tuple[Array, Array, Array]:
             offset, features = design(contexts, prices)
             index = offset + matmul(coefficients, features)
@@ -63,20 +60,27 @@ def fit_likelihood(
         if l1 is not None:
             step = _shrink(coefficients, step, gradient, information, l1)
         gain = penalty(coefficients) - penalty(coefficients + step) - matmul(gradient, step)
-        return _Point(coefficients, loss + ridge * jnp.sum(moved**2) / 2 + penalty(coefficients), step, gain)
+        loss = loss + ridge * jnp.sum(moved**2) / 2 + penalty(coefficients)
+        return newton.Local(coefficients, loss, step, gain, slack=4 * jnp.finfo(loss.dtype).eps * loss)
 
-    def improve(carry: tuple[Array, _Point]) -> tuple[Array, _Point]:
-        passes, best = carry
-        trial = examine(best.coefficients + best.step)
-        shorter = best._replace(step=best.step / 4, gain=best.gain / 4)
-        rounding = 4 * jnp.finfo(trial.loss.dtype).eps * trial.loss
-        return passes + 1, select(trial.loss <= best.loss + rounding, trial, shorter)
+    search, unfinished = newton.backtracking(4), newton.promises(_LEAST_GAIN)
+    return newton.minimise(examine, start, search, unfinished, _MOST_PASSES).best.point
 
-    def unfinished(carry: tuple[Array, _Point]) -> Array:
-        return (carry[0] < _MOST_PASSES) & (carry[1].gain > _LEAST_GAIN)
 
-    unseen = _Point(start, jnp.array(jnp.inf, float), jnp.zeros_like(start), jnp.array(jnp.inf, float))
-    return while_loop(unfinished, improve, (jnp.int32(0), unseen), most=_MOST_PASSES)[1].coefficients
+def fit_logit(
+    log: Log, whitening: Whitening, cheapness: Callable[[Array], Array], slope: float, ridge: float
+) -> tuple[Float[Array, " d+2"], Design]:
+    """A logistic regression of sales on 1, `cheapness(prices)` and the whitened contexts, and its design.
+
+    The ridge, which keeps a separable log finite, draws the second coefficient to `slope`.
+    """
+
+    def design(contexts: Array, prices: Array) -> tuple[Array, Array]:
+        own = jnp.stack([jnp.ones_like(prices), cheapness(prices)])
+        return jnp.zeros_like(prices), jnp.concatenate([own, whitening.columns(contexts)])
+
+    start = jnp.asarray(slope * np.eye(log.d + 2)[1])
+    return fit_likelihood(log, design, jax.nn.sigmoid, start, ridge=ridge, floor=1e-6), design
 
 
 def _shrink(coefficients: Array, step: Array, gradient: Array, information: Array, l1: Array) -> Array:

@@ -1,8 +1,4 @@
-"""Algorithm 2: piloted local polynomial regression.
-
-In bin j the fit is a polynomial in s = 2 (position - j) - 1 - z'shift_j, the paper's Delta_j(x, theta)
-scaled so that the bin spans [-1, 1]. `shift_j` is theta_j's distance from the pilot, in half bins.
-"""
+"""Algorithm 2: piloted local polynomial regression. `bin_sums.py` defines U, X and the shifts."""
 
 import math
 from typing import Any, NamedTuple
@@ -16,10 +12,10 @@ from jaxprice.core import checks
 from jaxprice.core.linalg import invert
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import einsum, matmul, take
-from jaxprice.estimators import chebyshev
-from jaxprice.estimators.bin_moments import Moments, moments_by_shift
-from jaxprice.estimators.bins import Bins, features, local_coordinate, pair_places
+from jaxprice.estimators.bin_sums import Design, Sums, design
+from jaxprice.estimators.bins import Bins
 from jaxprice.estimators.pilot import Pilot
+from jaxprice.kernels.sums import sums_by_shift
 
 _SINGULAR = 16  # a Gram matrix is singular when its least eigenvalue is under this many roundings of n
 
@@ -30,7 +26,7 @@ def degree_of(beta: Any) -> int:
 
 
 class BinFits(NamedTuple):
-    """Each bin's regression. U is the basis, and X = (U_0, ..., U_(l-1)) x z spans its slope in theta."""
+    """Each bin's regression of the sales on U."""
 
     shifts: Float[Array, "bins d"]
     counts: Float[Array, " bins"]
@@ -63,14 +59,13 @@ class LocalPolynomial(eqx.Module):
             slopes = slopes + self.fits.shifts * self.bins.width / 2
         return self.pilot.whitening.theta(slopes)
 
+    def design(self, contexts: Float[Array, "n d"], prices: Float[Array, " n"]) -> Design:
+        return design(self.pilot, self.bins, self.degree, self.fits.shifts, contexts, prices)
+
     def demand(self, contexts: Float[Array, "n d"], prices: Float[Array, " n"]) -> Float[Array, " n"]:
         """g-hat(x), not clipped to [0, 1]."""
-        found = features(self.pilot, contexts, self.degree)
-        position = self.bins.position(found.index, jnp.asarray(prices, float))
-        number = self.bins.locate(position)
-        shift = jnp.sum(take(self.fits.shifts, number).T * found.whitened, axis=0)
-        coefficients = take(self.fits.coefficients, number).T
-        return chebyshev.evaluate(list(coefficients), local_coordinate(position, number, shift))
+        number, U, _ = self.design(contexts, prices)
+        return jnp.sum(take(self.fits.coefficients, number) * U, axis=1)
 
 
 def fit_local_polynomial(
@@ -83,32 +78,22 @@ def fit_local_polynomial(
         moved = jnp.broadcast_to(jnp.asarray(theta, float), shifts.shape) - pilot.theta[None]
         with jax.default_matmul_precision("highest"):
             shifts = matmul(moved, jnp.linalg.pinv(pilot.whitening.matrix)) * 2 / bins.width
-    return LocalPolynomial(pilot, bins, fit_bins(moments_by_shift(log, pilot, bins, degree)(shifts), shifts))
+    return LocalPolynomial(pilot, bins, fit_bins(sums_by_shift(log, pilot, bins, degree)(shifts), shifts))
 
 
 def no_shifts(log: Log, bins: Bins, degree: int) -> Float[Array, "bins d"]:
     return jnp.zeros((bins.capacity, log.d if degree else 0))
 
 
-def fit_bins(moments: Moments, shifts: Float[Array, "bins d"]) -> BinFits:
-    """Every bin's regression at its own shift, from the moments there."""
-    design, response, squares = moments
-    (capacity, d), degree = shifts.shape, len(response) - 1
-    joint = einsum("abm,mjik->jaibk", chebyshev.products(degree), design[:, :, pair_places(d)])
-
-    gram = joint[:, :, 0, :, 0]
-    cross = joint[:, :, 0, :degree, 1:].reshape(capacity, degree + 1, degree * d)
-    direct = joint[:, :degree, 1:, :degree, 1:].reshape(capacity, degree * d, degree * d)
-    counts = gram[:, 0, 0]
+def fit_bins(sums: Sums, shifts: Float[Array, "bins d"]) -> BinFits:
+    """Line 6, and Propositions 6 and 8: every bin's least squares, from its sums at its own shift."""
+    counts = sums.UU[:, 0, 0]
     floor = _SINGULAR * jnp.finfo(counts.dtype).eps * jnp.maximum(counts, 1)
-    inverse, least = invert(gram, floor)
+    inverse, least = invert(sums.UU, floor)
     solvable = least > floor
 
-    target = response[:, :, 0].T
-    solved = _solve(gram, inverse, jnp.concatenate([target[:, :, None], cross], axis=2))
-    coefficients, projection = solved[:, :, 0], solved[:, :, 1:]
-    explained = einsum("jak,jab->jkb", cross, solved)
-    pull = response[:degree, :, 1:].transpose(1, 0, 2).reshape(capacity, degree * d)
+    solved = _solve(sums.UU, inverse, jnp.concatenate([sums.Uy[:, :, None], sums.UX], axis=2))
+    coefficients, explained = solved[:, :, 0], einsum("jak,jab->jkb", sums.UX, solved)
     return BinFits(
         shifts=shifts,
         counts=counts,
@@ -116,10 +101,10 @@ def fit_bins(moments: Moments, shifts: Float[Array, "bins d"]) -> BinFits:
         solvable=solvable,
         inverse_gram=inverse,
         coefficients=coefficients,
-        squared_error=squares - jnp.sum(coefficients * target, axis=1),
-        projection=projection,
-        covariance=jnp.where(solvable[:, None, None], direct - explained[:, :, 1:], 0),
-        score=pull - explained[:, :, 0],
+        squared_error=sums.yy - jnp.sum(coefficients * sums.Uy, axis=1),
+        projection=solved[:, :, 1:],
+        covariance=jnp.where(solvable[:, None, None], sums.XX - explained[:, :, 1:], 0),
+        score=sums.Xy - explained[:, :, 0],
     )
 
 

@@ -11,11 +11,11 @@ from jaxprice.core.errors import InputError
 from jaxprice.core.linalg import inverse_root
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import matmul
-from jaxprice.estimators.likelihood import fit_likelihood
-from jaxprice.estimators.pilot import Pilot
+from jaxprice.estimators.likelihood import fit_logit
+from jaxprice.estimators.pilot import Pilot, index_range
 from jaxprice.estimators.whitening import fit_whitening
 
-_RIDGE, _FLOOR = 0.01, 1e-6
+_RIDGE = 0.01
 _USUAL_SLOPE, _LEAST_SLOPE = 8.0, 1.0  # of the log-odds, over all of [0, p_max]
 _ROWS_A_COEFFICIENT = 3  # fewer rows say nothing of how their prices were chosen
 
@@ -29,12 +29,7 @@ def fit_logged_pilot(log: Log, p_max: Any) -> Pilot:
     whitening = fit_whitening(log)
     usual = log.sum(lambda contexts, prices, sales, valid: jnp.where(valid, prices, 0).sum()) / log.count
 
-    def design(contexts: Array, prices: Array) -> tuple[Array, Array]:
-        own = jnp.stack([jnp.ones_like(prices), (usual - prices) / p_max])
-        return jnp.zeros_like(prices), jnp.concatenate([own, whitening.columns(contexts)])
-
-    start = jnp.zeros(log.d + 2).at[1].set(_USUAL_SLOPE)
-    fitted = fit_likelihood(log, design, jax.nn.sigmoid, start, ridge=_RIDGE, floor=_FLOOR)
+    fitted, design = fit_logit(log, whitening, lambda prices: (usual - prices) / p_max, _USUAL_SLOPE, _RIDGE)
     steepness = jnp.maximum(fitted[1], _LEAST_SLOPE)
     slopes = fitted[2:] / steepness
 
@@ -43,14 +38,10 @@ def fit_logged_pilot(log: Log, p_max: Any) -> Pilot:
         chance = jax.nn.sigmoid(matmul(fitted, features))
         return matmul(features * (chance * (1 - chance))[None], features.T)
 
-    def widen(ends: Array, contexts: Array, prices: Array, sales: Array, valid: Array) -> Array:
-        index = jnp.where(valid, matmul(slopes, whitening.columns(contexts)), 0)
-        return jnp.stack([jnp.minimum(ends[0], index.min()), jnp.maximum(ends[1], index.max())])
-
     gram = log.sum(information)
     root = inverse_root(gram + (_RIDGE + 1e-6 * jnp.trace(gram)) * jnp.eye(log.d + 2))
     error = jnp.sqrt(jnp.sum((root[:, 2:] - root[:, 1:2] * slopes[None]) ** 2) + 1e-12) / steepness
-    shares = slopes, usual / p_max + fitted[0] / steepness, error, *log.fold(widen, jnp.zeros(2))
+    shares = slopes, usual / p_max + fitted[0] / steepness, error, *index_range(log, whitening, slopes)
     return Pilot(whitening, *(share * p_max for share in shares))
 
 

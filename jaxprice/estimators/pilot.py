@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -87,11 +86,15 @@ def fit_pilot(log: Log, p_max: Any) -> Pilot:
     )
     error = jnp.sqrt(jnp.maximum(variance * log.d / count, 1e-12))
 
+    shares = slopes, rate, error, *index_range(log, whitening, slopes)
+    return Pilot(whitening, *(share * p_max for share in shares))
+
+
+def index_range(log: Log, whitening: Whitening, slopes: Float[Array, " d"]) -> Float[Array, " 2"]:
+    """The least and the greatest of slopes'z over the log."""
+
     def widen(ends: Array, contexts: Array, prices: Array, sales: Array, valid: Array) -> Array:
         index = jnp.where(valid, matmul(slopes, whitening.columns(contexts)), 0)
         return jnp.stack([jnp.minimum(ends[0], index.min()), jnp.maximum(ends[1], index.max())])
 
-    ends = log.fold(widen, jnp.zeros(2))
-    return Pilot(
-        whitening, *jax.tree.map(lambda share: share * p_max, (slopes, rate, error, ends[0], ends[1]))
-    )
+    return log.fold(widen, jnp.zeros(2))

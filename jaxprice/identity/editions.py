@@ -7,6 +7,7 @@ Whatever holds the user's code is therefore traced under an edition, which is pa
 import contextlib
 import contextvars
 import functools
+import gc
 import uuid
 from collections.abc import Hashable, Iterator
 from types import FunctionType
@@ -16,6 +17,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from jaxprice.core.errors import InputError
 from jaxprice.identity.ownership import is_ours
 from jaxprice.identity.reach import reached_arrays
 
@@ -53,17 +55,29 @@ def one_edition(name: str | None = None) -> Iterator[None]:
 def tracing_this_edition(code: Hashable) -> Any:
     """A context in which JAX reuses no trace of another edition, not even of the user's own `jit`."""
     edition = _edition.get() or uuid.uuid4().hex
-    _renew_conversions(edition, code)
+    _forget_stale_conversions(edition, code)
     return _in_jax(edition)
 
 
 @functools.lru_cache(maxsize=16)
-def _renew_conversions(edition: str, code: Hashable) -> None:
+def _forget_stale_conversions(edition: str, code: Hashable) -> None:
     """JAX keeps its 32-bit copy of a NumPy array while any trace holds it, despite edits in place."""
-    for array in reached_arrays(code):
-        if array.dtype.kind in "iufc" and array.dtype != jax.dtypes.canonicalize_dtype(array.dtype):
-            traced = jax.make_jaxpr(lambda array=array: array)()
-            for copy in traced.consts or [traced.jaxpr.outvars[0].val]:
-                if isinstance(copy, np.ndarray) and copy.flags.writeable:
-                    with np.errstate(all="ignore"):
-                        copy[...] = array
+    if not (stale := list(filter(_is_stale, reached_arrays(code)))):
+        return
+    jax.clear_caches()
+    gc.collect()
+    for array in filter(_is_stale, stale):
+        raise InputError(
+            f"your code reads an array of shape {array.shape} that was edited in place, and JAX still holds "
+            "its old values; assign a new array instead"
+        )
+
+
+def _is_stale(array: np.ndarray) -> bool:
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype) if array.dtype.kind in "iufc" else array.dtype
+    if dtype == array.dtype:
+        return False
+    traced = jax.make_jaxpr(lambda: array)()
+    (seen,) = jax.core.eval_jaxpr(traced.jaxpr, traced.consts)
+    with np.errstate(all="ignore"):
+        return not np.array_equal(seen, array.astype(dtype), equal_nan=True)

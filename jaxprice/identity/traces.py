@@ -28,9 +28,10 @@ class Trace:
     """
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._jaxpr, self._shapes, self._static = eqx.filter_make_jaxpr(function)(*arguments)
+        traced, self._shapes, self._static = eqx.filter_make_jaxpr(function)(*arguments)
         # The user may go on to edit an array in place.
-        self._constants = [one.copy() if isinstance(one, np.ndarray) else one for one in self._jaxpr.consts]
+        constants = [one.copy() if isinstance(one, np.ndarray) else one for one in traced.consts]
+        self._jaxpr = ClosedJaxpr(traced.jaxpr, constants)
         self.name = getattr(function, "__name__", "program")
 
     @functools.cached_property
@@ -62,7 +63,7 @@ class Trace:
     def evaluate(self, arrays: list[Any]) -> list[Any]:
         """The arrays of the result, from those of the arguments."""
         # A constant result would come back as a Python number.
-        return list(map(jnp.asarray, jax.core.eval_jaxpr(self._jaxpr.jaxpr, self._constants, *arrays)))
+        return list(map(jnp.asarray, jax.core.eval_jaxpr(self._jaxpr.jaxpr, self._jaxpr.consts, *arrays)))
 
     def result(self, arrays: list[Any]) -> Any:
         return eqx.combine(jax.tree.unflatten(jax.tree.structure(self._shapes), arrays), self._static)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxprice.core.statistics import Estimate
-from jaxprice.report.statistics import fit_exponent
+from jaxprice.report.statistics import slope
 from jaxprice.report.summaries import group
 from jaxprice.report.tables import marked
 from jaxprice.study import Results
@@ -76,7 +76,8 @@ def by_market(results: Results, name: str, order: Sequence[str]) -> dict[str, li
 def _slopes(results: Results, cells: list[Cell]) -> str:
     """As in the table of exponents."""
     finals = np.stack([results.final(cell) for cell in cells], axis=1)
-    fitted = fit_exponent([cell.horizon for cell in cells], finals, resamples=1).exponent
+    finals, horizons = finals[np.isfinite(finals).all(axis=1)], np.array([cell.horizon for cell in cells])
+    fitted = slope(horizons, finals.mean(axis=0, dtype=float)) if len(finals) else None
     slopes = {"slope": fitted, "theory": cells[0].exponent}
     return ", ".join(
         f"{name} {one:z.2f}" for name, one in slopes.items() if one is not None and np.isfinite(one)

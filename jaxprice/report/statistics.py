@@ -1,15 +1,16 @@
 """Comparisons that use the pairing of replications: the same customers under each policy and horizon."""
 
 import contextlib
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from jaxprice.core.errors import InputError
 from jaxprice.core.statistics import Estimate, estimate
 
 _MOST_ROWS_AT_ONCE = 2**18  # of resampled replications, which bounds the bootstrap's memory
+_MOST_JACKKNIFED = 4096  # seeds; BCa's cost grows with their square, as its correction fades
 
 
 class Exponent(NamedTuple):
@@ -41,29 +42,29 @@ def fit_exponent(horizons: Any, regret: Any, *, resamples: int = 2000, seed: int
     if regret.ndim != 2 or regret.shape[1] != len(horizons):
         raise InputError(f"regret must have shape (seeds, {len(horizons)}), got {regret.shape}")
     regret = regret[np.isfinite(regret).all(axis=1)]
-    count, centred = len(regret), np.log(horizons) - np.log(horizons).mean()
-
-    def slope(rows: np.ndarray) -> np.ndarray:
-        means = rows.mean(axis=-2)
-        return np.log(np.where(means > 0, means, np.nan)) @ centred / (centred @ centred)
-
-    if count < 2:
-        return Exponent(float(slope(regret)) if count else np.nan, np.nan, np.nan, count)
-    generator, batch = np.random.default_rng(seed), max(_MOST_ROWS_AT_ONCE // count, 1)
-    slopes = [
-        slope(regret[generator.integers(count, size=(min(batch, resamples - done), count))])
-        for done in range(0, resamples, batch)
-    ]
-    resampled, fitted = np.concatenate(slopes), float(slope(regret))
-    if not np.isfinite(resampled).all() or not np.isfinite(fitted):
+    count, fitted = len(regret), float(slope(horizons, regret.mean(axis=0))) if len(regret) else np.nan
+    if count < 2 or not np.isfinite(fitted):
         return Exponent(fitted, np.nan, np.nan, count)
-    # Efron's (1987) BCa, whose acceleration comes from each row's influence on the slope.
-    influence = (regret / regret.mean(axis=0) - 1) @ centred
-    acceleration = (influence**3).sum() / (6 * (influence**2).sum() ** 1.5 + 1e-300)
-    bias = ndtri(((resampled < fitted).sum() + (resampled <= fitted).sum() + 1) / (2 * resamples + 2))
-    shifted = bias + ndtri([0.025, 0.975])
-    low, high = np.quantile(resampled, ndtr(bias + shifted / (1 - acceleration * shifted)))
+    import scipy.stats  # slow to import
+
+    with warnings.catch_warnings(action="ignore"):  # of a slope that never varies, or is NaN
+        found = scipy.stats.bootstrap(
+            regret.T,
+            lambda *columns, axis: slope(horizons, np.stack([one.mean(axis) for one in columns], axis=-1)),
+            n_resamples=resamples,
+            batch=max(_MOST_ROWS_AT_ONCE // count, 1),
+            paired=True,
+            method="BCa" if count <= _MOST_JACKKNIFED else "percentile",
+            rng=seed,
+        )
+    low, high = (fitted, fitted) if found.standard_error < 1e-12 else found.confidence_interval
     return Exponent(fitted, float(low), float(high), count)
+
+
+def slope(horizons: np.ndarray, means: np.ndarray) -> Any:
+    """Of log `means` (..., h) against log `horizons` (h,), by least squares."""
+    centred = np.log(horizons) - np.log(horizons).mean()
+    return np.log(np.where(means > 0, means, np.nan)) @ centred / (centred @ centred)
 
 
 def _checked_horizons(given: Any) -> np.ndarray:

@@ -23,7 +23,7 @@ from jaxprice.identity.fingerprint import toolchain
 from jaxprice.markets.base import BaseMarket, FixedMarket
 from jaxprice.randomness import MAX_INDEX, check_seed
 from jaxprice.simulation.simulation import default_times
-from jaxprice.study import execution, file, grid, matching, preparing, specs
+from jaxprice.study import execution, file, grid, making, matching, preparing, sources, spelling
 from jaxprice.study.cells import Cell, Task
 from jaxprice.study.execution import Watcher
 from jaxprice.study.history import read_history
@@ -195,15 +195,15 @@ class Study:
 
     def _cells_on(self, place: grid.Point, points: list[grid.Point]) -> Iterator[Task]:
         with about(f"market {place.label}" if place.options else None):
-            given, usual_history = self._apart_from_history(place, self.history)
-            market = specs.make_market(place.source, given, self.base)
+            given, usual_history = self._apart_from_history("market", place, self.history)
+            market = making.make_market(place.source, given, self.base)
         shared: dict[str, Any] = {"seed": self.seed, "dtype": self._dtype, "diagnostics": self.diagnostics}
         shared |= {"engine": REVISION}
         setting, logs = _benchmark_and_changes(market), {}
         for point in points:
-            given, history = self._apart_from_history(point, usual_history)
+            given, history = self._apart_from_history("policy", point, usual_history)
             with about(f"policy {point.label} on {place.label}" if point.options or history else None):
-                policy = specs.make_policy(point.source, given, market, self.base)
+                policy = making.make_policy(point.source, given, market, self.base)
                 if id(history) not in logs:
                     logs[id(history)] = read_history(history, market, self.base)
                 met = warm_started(policy, market, logs[id(history)])
@@ -211,7 +211,7 @@ class Study:
                 identities = [identify(policy, met, horizon, self._dtype) for horizon in self.horizons]
             options = {f"market.{key}": _as_option(value) for key, value in place.options.items()}
             options |= {f"policy.{key}": _as_option(value) for key, value in point.options.items()}
-            informed = policy.informed or any(map(specs.reveals_truth, point.options.values()))
+            informed = policy.informed or any(map(making.reveals_truth, point.options.values()))
             exponent = None if policy.regret_exponent is None else float(policy.regret_exponent)
             for horizon, own in zip(self.horizons, identities, strict=True):
                 whole = shared | {"market": own.market, "policy": own.policy, "horizon": horizon}
@@ -221,9 +221,9 @@ class Study:
                 made_by = toolchain() if own.policy["code"] or own.market["code"] else ""
                 yield Task(cell, policy, met, whole, features_of(market), made_by, own.is_opaque)
 
-    def _apart_from_history(self, point: grid.Point, usual: Any) -> tuple[dict[str, Any], Any]:
+    def _apart_from_history(self, kind: str, point: grid.Point, usual: Any) -> tuple[dict[str, Any], Any]:
         options = dict(point.options)
-        if "history" not in options or specs.owns(point.source, "history", self.base):
+        if "history" not in options or making.takes(sources.find(kind, point.source, self.base), "history"):
             return options, usual
         return options, options.pop("history")
 
@@ -249,4 +249,4 @@ def _as_json(value: Any) -> Any:
 
 def _as_option(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, str | int | float) else specs.spell(value)
+    return value if isinstance(value, str | int | float) else spelling.spell(value)

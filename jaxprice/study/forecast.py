@@ -2,26 +2,23 @@
 
 import math
 import os
+import statistics
 from typing import NamedTuple
 
 import jax
 
 from jaxprice.core.cores import usable_cores
 from jaxprice.identity.editions import one_edition
-from jaxprice.study import execution, matching
+from jaxprice.study import matching
 from jaxprice.study.cells import Cell
 from jaxprice.study.definition import Study
 from jaxprice.study.preparing import Reuse
 from jaxprice.study.store import Store
-
-_NOMINAL_SECONDS = 1e-6  # a round. No table shows it: it keeps `seconds` a number for programs that read it
+from jaxprice.study.work import find_work
 
 
 class Forecast(NamedTuple):
-    """`seconds`, without compiling, is an estimate only if `timed` by the cell's stored replications.
-
-    On an accelerator it is NaN.
-    """
+    """`seconds` leaves out compiling. It is NaN unless `timed` by stored replications, on a CPU."""
 
     cell: Cell
     stored: int
@@ -45,21 +42,16 @@ def forecast(
     tasks, changes, _ = matching.locate(store, study.tasks, reuse.keep)
     again = reuse.forced(tasks)
     with jax.enable_x64(study.float64), one_edition():
-        works = execution.find_work(store, tasks, shard, chunk, again=again)
+        works = find_work(store, tasks, shard, chunk, again=again)
         disk = [work.disk_bytes for work in works]
     found = []
     for work, disk_bytes in zip(works, disk, strict=True):
-        cell, each = work.cell, work.cell.horizon * _NOMINAL_SECONDS
-        spent = [chunk.columns["cpu_seconds"].values for chunk in store.chunks(cell)]
-        if spent:
-            each = sum(part.sum() for part in spent) / sum(map(len, spent))
-        seconds = each * len(work.pending) / usable_cores()
-        if not work.simulation.runner.on_cpu:  # CPU time says nothing of an accelerator's
-            seconds, spent = math.nan, []
-        sizes = work.stored, len(work.pending), work.simulation.runner.peak_bytes, disk_bytes
+        cell, runner = work.cell, work.simulation.runner
+        spent = [time for chunk in store.chunks(cell) for time in chunk.columns["cpu_seconds"].values]
+        timed = bool(spent) and runner.on_cpu  # CPU time says nothing of an accelerator's
+        seconds = statistics.fmean(spent) * len(work.pending) / usable_cores() if timed else math.nan
+        sizes = work.stored, len(work.pending), runner.peak_bytes, disk_bytes
         found.append(
-            Forecast(
-                cell, *sizes, float(seconds), bool(spent), [] if cell.id in again else changes.get(cell, [])
-            )
+            Forecast(cell, *sizes, seconds, timed, [] if cell.id in again else changes.get(cell, []))
         )
     return found

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxprice.core.errors import InputError
 from jaxprice.policies.python import PythonPolicy
-from jaxprice.study import specs
+from jaxprice.study import making, spelling
 
 MOST_CELLS = 20_000
 _VECTORS = {"market": ("theta", "menu", "eta", "knots", "survival"), "policy": ("theta",)}
@@ -68,7 +68,7 @@ class Entry:
         if kind == "policy" and "markets" in table:
             self.markets = tuple(_label("markets", name) for name in as_list("markets", table.pop("markets")))
         if isinstance(self.source, str):
-            self.source, inline = specs.parse(text(f"a {kind}'s name", self.source))
+            self.source, inline = spelling.parse(text(f"a {kind}'s name", self.source))
             if twice := sorted(inline.keys() & table.keys()):
                 raise InputError(f"{twice[0]} is given twice for the {kind} {self.source!r}")
             self.name, table = self.source, inline | table
@@ -104,4 +104,8 @@ def _axis(kind: str, key: str, value: Any) -> list[Any]:
 
 
 def _spell(value: Any) -> str:
-    return value["from"] if isinstance(value, Mapping) and specs.is_from_market(value) else specs.spell(value)
+    return (
+        value["from"]
+        if isinstance(value, Mapping) and making.is_from_market(value)
+        else spelling.spell(value)
+    )

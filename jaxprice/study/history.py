@@ -11,20 +11,20 @@ from jaxprice.core.errors import InputError, about
 from jaxprice.core.files import read_arrays
 from jaxprice.core.log import Log
 from jaxprice.markets.base import BaseMarket
-from jaxprice.study import specs
+from jaxprice.study import making, sources, spelling
 
 _COLUMNS = ("contexts", "prices", "sales")
 
 
 def read_history(source: Any, market: BaseMarket, base: Path) -> Log | None:
     """From a `Log`, a file's name, or a table with `file` and the arguments of `read_log`."""
-    if specs.means_none(source) or isinstance(source, Log):
+    if spelling.means_none(source) or isinstance(source, Log):
         return source if isinstance(source, Log) else None
     options = dict(source) if isinstance(source, Mapping) else {"file": source}
     name = options.pop("file", None)
     if not isinstance(name, str | os.PathLike):
         raise InputError('history must be a jp.Log, a file, or { file = "...", price = "...", sale = "..." }')
-    path = specs.locate(os.fspath(name), base)
+    path = sources.locate(os.fspath(name), base)
     if path is None:
         raise InputError(f"there is no history file {os.fspath(name)!r}")
     with about(f"history {os.fspath(name)}"):
@@ -46,7 +46,7 @@ def _arrays(path: Path) -> list[np.ndarray]:
 def _from_table(path: Path, options: dict[str, Any], market: BaseMarket) -> Log:
     from jaxprice.logs import read_log  # pandas is slow to import
 
-    log = specs.call(read_log, {"source": path} | options)
+    log = making.call(read_log, {"source": path} | options)
     if log.weights is not None:
         raise InputError(
             "a policy cannot learn from rows with sampling weights; counts of rows go in `count`"

@@ -15,8 +15,9 @@ from jaxprice.markets.history import split_history
 from jaxprice.randomness import MAX_INDEX
 from jaxprice.study import added, execution, matching
 from jaxprice.study.cells import Cell, Task
-from jaxprice.study.execution import Shard, Watcher, Work
+from jaxprice.study.execution import Watcher
 from jaxprice.study.store import Store
+from jaxprice.study.work import Shard, Work, find_work, require_disk
 
 
 class Reuse(NamedTuple):
@@ -65,14 +66,14 @@ def prepare(
     if not reuse.redo:
         _refuse(store, {cell: how for cell, how in edited.items() if cell.id not in again})
     with jax.enable_x64(description["dtype"] == "float64"):
-        works = execution.find_work(store, tasks, shard, chunk, damaged, again)
+        works = find_work(store, tasks, shard, chunk, damaged, again)
         checked = (work for work in works if work.cell.id in opaque - again)
         if refuted := {work.cell: how for work in checked if (how := _run_again(store, work))}:
             if not reuse.redo:
                 _refuse(store, refuted)
             again |= {cell.id for cell in refuted}
-            works = execution.find_work(store, tasks, shard, chunk, damaged, again)
-        execution.require_disk(store.folder, works)
+            works = find_work(store, tasks, shard, chunk, damaged, again)
+        require_disk(store.folder, works)
     for name in again:
         store.retire(files[name])
     store.begin(description, tasks, watcher.note)

@@ -91,19 +91,17 @@ def check_gradient(
         found = measure([one for one, _ in pairs], market, horizon, indices, seed, max(_SLOTS, len(pairs)))
         return np.array([one.regret for one in found])
 
-    def gradients(seed: int, indices: np.ndarray) -> tuple[np.ndarray, float]:
-        """(seeds, entries), and about the mean regret."""
+    def gradients(seed: int, indices: np.ndarray) -> np.ndarray:
+        """(seeds, entries)."""
         if estimator == "pathwise":
-            found = measure_pathwise(*pair, horizon, indices, seed, leaves)
-            return found.d_regret, found.regret.mean()
-        around, widths = paired.neighbours(pair, leaves, horizon)
-        low, high = regrets(around, seed, indices).reshape(2, len(widths), -1)
-        return (high - low).T / widths, high.mean()
+            return measure_pathwise(*pair, horizon, indices, seed, leaves).d_regret
+        return paired.slopes(lambda pairs: regrets(pairs, seed, indices), pair, leaves, horizon)
 
     values, limits = vector_of(pair, leaves, np), limits_by_entry(leaves)
     sizes = [sum(leaf.size for leaf in group) for group in groups]
     guiding = replication_indices(len(indices))  # so that any list of as many `seeds` has the same direction
-    guide = gradients((seed + 2) % 2**32, guiding) if max(sizes) > _MOST_LISTED else None
+    guided = (seed + 2) % 2**32, guiding
+    guide = (gradients(*guided), regrets([pair], *guided).mean()) if max(sizes) > _MOST_LISTED else None
     lines = []
     for name, group, size, first in zip(names, groups, sizes, np.cumsum([0, *sizes]), strict=False):
         if guide and size > _MOST_LISTED:
@@ -114,7 +112,7 @@ def check_gradient(
                 for at, label in enumerate(_labels(group), first)
             ]
 
-    slopes, rows = gradients(seed, indices)[0], []
+    slopes, rows = gradients(seed, indices), []
     ends = [with_vector(pair, leaves, end) for line in lines for end in line.ends]
     found = regrets(ends, (seed + (estimator == "paired")) % 2**32, indices).reshape(len(lines), 2, -1)
     for line, (below, above) in zip(lines, found, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxprice.compiling import signature
-from jaxprice.core.leaves import Leaf, vector_of, with_vector
+from jaxprice.core.leaves import Leaf
 from jaxprice.engine.rounds import Rounds
 from jaxprice.engine.setting import make_lanes
 from jaxprice.execution import hosts
@@ -40,12 +40,9 @@ class _Differentiating:
     leaves: tuple[Leaf, ...]
 
     def __call__(self, policy: Policy, market: BaseMarket, *arguments: Any) -> tuple[Measured, Rounds]:
-        (oracle, timetable, key, rounds, _), pair = arguments, (policy, market)
-        found, slopes = pathwise.value_and_slopes(
-            lambda values: pathwise.outcome(
-                *with_vector(pair, self.leaves, values), oracle, timetable, key, True
-            ),
-            vector_of(pair, self.leaves),
+        oracle, timetable, key, rounds, _ = arguments
+        found, slopes = pathwise.slopes(
+            (policy, market), self.leaves, oracle, timetable, key[None], covers=True
         )
         if len(found) == 1:
             return Measured(found[0], jnp.full_like(found[0], jnp.nan), None, slopes[0]), rounds  # type: ignore[arg-type]

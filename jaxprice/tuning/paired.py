@@ -3,7 +3,7 @@
 Its mean is exactly the slope of expected regret averaged over the band from low to high, jumps and all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,6 +14,9 @@ from jaxtyping import Array, Float
 from jaxprice.compiling import compiled
 from jaxprice.core.leaves import Leaf, limits_by_entry, vector_of, with_vector
 from jaxprice.engine.smoothness import jumping_term, own_estimator
+from jaxprice.engine.timetable import Timetable
+from jaxprice.markets.oracles import Oracle
+from jaxprice.tuning.means import Pair, mean_regret
 
 # Where prices jump, two runs soon part ways, and a narrow band would show only that noise.
 _WIDE, _NARROW = 0.2, 0.05
@@ -57,16 +60,43 @@ def _market_sizes(pair: Any, leaves: tuple[Leaf, ...], horizon: Array) -> Float[
     return jnp.minimum(_DEMAND / effects, largest)
 
 
-def moved(pair: Any, leaves: Sequence[Leaf], entry: Any, value: Any, backend: Any = jnp) -> Any:
-    """`pair` with one entry of those leaves set to `value`; with none for the entry -1."""
-    values = vector_of(pair, leaves, backend)
-    chosen = backend.arange(len(values), dtype=np.int32) == entry
-    return with_vector(pair, leaves, backend.where(chosen, value, values))
-
-
-def neighbours(pair: Any, leaves: Sequence[Leaf], horizon: int) -> tuple[list[Any], np.ndarray]:
-    """The pairs at every low end and then at every high end, and the bands' widths."""
+def slopes(
+    losses: Callable[[list[Pair]], Any], pair: Pair, leaves: Sequence[Leaf], horizon: int
+) -> Float[np.ndarray, "... entries"]:
+    """On the host, where `losses(pairs)` runs them on the same customers and gives a row for each."""
     ends = band_ends(pair, leaves, horizon, np)
-    return [moved(pair, leaves, *one, np) for side in ends for one in enumerate(side)], np.asarray(
-        ends[1] - ends[0]
-    )
+    around = _at_ends(vector_of(pair, leaves, np), ends, np)
+    return _quotients(np.asarray(losses([with_vector(pair, leaves, values) for values in around])), ends)
+
+
+@compiled
+def mean_slopes(
+    pair: Pair,
+    leaves: tuple[Leaf, ...],
+    ends: Array,
+    oracle: Oracle | None,
+    timetable: Timetable,
+    keys: Array,
+) -> tuple[Array, Float[Array, " entries"]]:
+    """The mean regret and its slopes, from one traced batch: the pair as it is, and at the bands' `ends`."""
+
+    def regret(values: Array) -> Array:
+        policy, market = with_vector(pair, leaves, values)
+        own = oracle is not None and any(leaf.of_market for leaf in leaves)
+        return mean_regret(
+            (policy, market), market.clairvoyant(timetable.bounds[-1]) if own else oracle, timetable, keys
+        )
+
+    values = vector_of(pair, leaves)
+    points = jnp.vstack([values, _at_ends(values, ends, jnp)])
+    found = jax.lax.map(regret, points) if jax.default_backend() == "cpu" else jax.vmap(regret)(points)
+    return found[0], _quotients(found[1:], ends)
+
+
+def _at_ends(values: Any, ends: Any, backend: Any) -> Float[Array, "2*entries entries"]:
+    """`values` with one entry moved: to every low end in turn, and then to every high end."""
+    return backend.where(np.tile(np.eye(len(values), dtype=bool), (2, 1)), ends.reshape(-1, 1), values[None])
+
+
+def _quotients(losses: Any, ends: Any) -> Any:
+    return (losses[len(losses) // 2 :] - losses[: len(losses) // 2]).T / (ends[1] - ends[0])

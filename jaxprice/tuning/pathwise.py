@@ -1,66 +1,63 @@
 """The pathwise estimator: reverse mode through a replication, with `sell`'s derivative for a sale."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxprice.engine.loop import play
-from jaxprice.engine.rounds import Rounds
+from jaxprice.compiling import compiled
+from jaxprice.core.leaves import Leaf, vector_of, with_vector
 from jaxprice.engine.timetable import Timetable
-from jaxprice.markets.base import BaseMarket
 from jaxprice.markets.oracles import Oracle
-from jaxprice.policies.protocol import Policy
-
-_CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 256
+from jaxprice.tuning.means import Pair, mean_over_groups, outcomes
 
 
-def outcome(
-    policy: Policy,
-    market: BaseMarket,
+def slopes(
+    pair: Pair,
+    leaves: tuple[Leaf, ...],
     oracle: Oracle | None,
     timetable: Timetable,
-    key: PRNGKeyArray,
-    covers: bool,
-) -> Float[Array, " outputs"]:
-    """Final regret. With `covers`, last-stage coverage follows, if the policy keeps an interval."""
-    played, _ = play(policy, market, oracle, timetable, key, Rounds.empty(timetable.shapes), covers)
-    if "coverage" not in played.diagnostics:
-        return played.regret[-1:]
-    return jnp.stack([played.regret[-1], played.diagnostics["coverage"][0, timetable.stage[-1]]])
+    keys: PRNGKeyArray,
+    real: Any = True,
+    covers: bool = False,
+) -> tuple[Float[Array, " outputs"], Float[Array, "outputs entries"]]:
+    """The sum of `outcomes` over the `real` keys, and its derivative in the entries of `leaves`."""
 
+    def total(values: Array) -> Array:
+        found = outcomes(with_vector(pair, leaves, values), oracle, timetable, keys, covers)
+        return jnp.where(jnp.reshape(real, (-1, 1)), found, 0).sum(axis=0)
 
-def value_and_slopes(function: Callable[[Any], Array], values: Any) -> tuple[Float[Array, " outputs"], Any]:
-    """`function(values)` and its Jacobian, which has the outputs on the first axis of each leaf."""
+    values = vector_of(pair, leaves)
     try:
-        found, pull = jax.vjp(function, values)
-        if len(found) == 1:
-            return found, jax.tree.map(lambda leaf: leaf[None], pull(jnp.ones_like(found))[0])
-        return found, jax.vmap(pull)(jnp.eye(len(found)))[0]
+        found, pull = jax.vjp(total, values)
+        rows = (
+            jax.vmap(pull)(jnp.eye(len(found)))[0] if len(found) > 1 else pull(jnp.ones_like(found))[0][None]
+        )
+        return found, rows
     except ValueError as error:
         # A policy's own `jax.lax.while_loop` has only a forward derivative.
         if "Reverse-mode differentiation does not work" not in str(error):
             raise
-    return jax.jacfwd(lambda values: (function(values),) * 2, has_aux=True)(values)[::-1]
+    return jax.jacfwd(lambda values: (total(values),) * 2, has_aux=True)(values)[::-1]
 
 
-def side_by_side(timetable: Timetable, count: int) -> int:
-    """How many of `count` replications to vmap: the fewest calls, and then the least padding."""
-    on_cpu = jax.default_backend() == "cpu"
-    widest = (_CPU_WIDTH if timetable.shapes.sequential else 1) if on_cpu else _ACCELERATOR_WIDTH
-    return -(-count // -(-count // widest))
+def _left_whole(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Within a derivative's rule JAX would hoist a loop's invariants, with a copy of them for every round."""
+    whole = eqx.filter_custom_jvp(function)
+    whole.def_jvp(functools.partial(eqx.filter_jvp, function))
+    return functools.wraps(function)(lambda *arguments: whole(*arguments))
 
 
-def over_group(function: Callable[[PRNGKeyArray], Any], keys: PRNGKeyArray) -> Any:
-    """vmap, but for one key, whose data-dependent loops then stay plain loops."""
-    if len(keys) > 1:
-        return jax.vmap(function)(keys)
-    return jax.tree.map(lambda leaf: leaf[None], function(keys[0]))
-
-
-def in_groups(keys: PRNGKeyArray, width: int) -> tuple[PRNGKeyArray, Array]:
-    """The keys as (groups, width), with the last repeated to fill, and which are real."""
-    places = jnp.arange(-(-len(keys) // width) * width, dtype=jnp.int32).reshape(-1, width)
-    return keys[jnp.minimum(places, len(keys) - 1)], places < len(keys)
+@compiled
+@_left_whole
+def mean_slopes(
+    pair: Pair, leaves: tuple[Leaf, ...], oracle: Oracle | None, timetable: Timetable, keys: PRNGKeyArray
+) -> Float[Array, " entries"]:
+    """Of mean regret. A gradient for each seed, not each group, would copy the weights every round."""
+    return mean_over_groups(
+        lambda *group: slopes(pair, leaves, oracle, timetable, *group)[1][0], timetable, keys
+    )

@@ -139,10 +139,14 @@ class Gradient(_Descent):
         if self.estimator == "pathwise":
             (found,) = self.objective.scores([policy], number, self.leaves)
         else:
-            around, widths = paired.neighbours((policy, first.market), self.leaves, first.horizon)
-            found, *others = self.objective.scores([policy, *(pair[0] for pair in around)], number)
-            low, high = np.reshape([other.loss for other in others], (2, -1))
-            found = found._replace(gradient=(high - low) / widths)
+            scores: list[Score] = []
+
+            def losses(pairs: list[Any]) -> list[float]:
+                scores.extend(self.objective.scores([policy, *(pair[0] for pair in pairs)], number))
+                return [score.loss for score in scores[1:]]
+
+            gradient = paired.slopes(losses, (policy, first.market), self.leaves, first.horizon)
+            found = scores[0]._replace(gradient=gradient)
         return found._replace(gradient=found.gradient * self.space.slopes(point))
 
 

@@ -20,6 +20,7 @@ from jaxprice.policies.protocol import Policy
 from jaxprice.randomness import replication_key
 from jaxprice.tuning import pathwise, search
 from jaxprice.tuning.families import rough_oracle
+from jaxprice.tuning.means import in_groups, over_group
 from jaxprice.tuning.objective import OFFSET, PENALTY, Objective, Score
 from jaxprice.tuning.space import Range, Space
 
@@ -27,7 +28,7 @@ _LEARNING_RATE = 0.08  # in strides
 _CLIP = 3.0  # medians; single seeds' gradients are skewed, and a rare long one would steer a whole batch
 
 
-class _Arena(NamedTuple):
+class _Case(NamedTuple):
     """A case, as the compiled program needs it."""
 
     market: BaseMarket
@@ -42,7 +43,7 @@ class _Course(NamedTuple):
 
     policy: Policy
     leaves: tuple[Leaf, ...]
-    arenas: list[_Arena]
+    cases: list[_Case]
     optimiser: Any  # the user's, or None
     logs: Any
     units: Any
@@ -79,8 +80,8 @@ class Training(search.Method):
         for axis, part in zip(space.axes, space.parts, strict=True):
             if isinstance(axis, Range):
                 logs[part], units[part] = axis.low > 0, axis.unit
-        arenas = [
-            _Arena(
+        cases = [
+            _Case(
                 market,
                 shared_oracle(market, horizon),
                 lone_timetable(policy, market, horizon, keep_rounds=False, spare=True),
@@ -94,7 +95,7 @@ class Training(search.Method):
         return _Course(
             policy,
             tuple(self.leaves),
-            arenas,
+            cases,
             self.optimiser,
             *box,
             *counts,
@@ -141,17 +142,17 @@ def _score(course: _Course, point: Array, keys: Array) -> Any:
     """`Objective`'s score, with its gradient in the coordinates."""
     regret = penalty = d_regret = d_penalty = jnp.zeros(())
     coverages = []
-    for arena in course.arenas:
-        found, slopes = _measure(course, arena, point, keys)
+    for case in course.cases:
+        found, slopes = _measure(course, case, point, keys)
         # A NaN lands in the tail, and spoils the update.
         worst = jnp.argsort(found[:, 0])[-course.worst :]
-        weight = 1 / (arena.scale * len(course.arenas))
+        weight = 1 / (case.scale * len(course.cases))
         regret += weight * found[worst, 0].mean()
         d_regret += weight * _steady_mean(slopes[worst, 0])
-        if arena.floor is not None:
+        if case.floor is not None:
             coverages.append(found[:, 1].mean())
-            penalty += PENALTY * jnp.maximum(arena.floor - coverages[-1], 0)
-            d_penalty -= jnp.where(coverages[-1] < arena.floor, PENALTY * slopes[:, 1].mean(axis=0), 0)
+            penalty += PENALTY * jnp.maximum(case.floor - coverages[-1], 0)
+            d_penalty -= jnp.where(coverages[-1] < case.floor, PENALTY * slopes[:, 1].mean(axis=0), 0)
     positive = jnp.maximum(regret, 0) + OFFSET
     coverage = jnp.stack(coverages).min() if coverages else jnp.full((), jnp.nan, float)
     # The slope of regret itself: dividing by a noisy batch's own would weigh its easy markets more.
@@ -159,27 +160,19 @@ def _score(course: _Course, point: Array, keys: Array) -> Any:
     return Score(jnp.log(positive) + penalty, regret, coverage, gradient)  # type: ignore[arg-type]
 
 
-def _measure(course: _Course, arena: _Arena, point: Array, keys: Array) -> Sequence[Array]:
-    """Each seed's `outcome` (seeds, outputs), and its derivative (seeds, outputs, coordinates)."""
+def _measure(course: _Course, case: _Case, point: Array, keys: Array) -> Sequence[Array]:
+    """Each seed's outputs (seeds, outputs), and their derivative (seeds, outputs, coordinates)."""
+    values = jnp.where(course.logs, jnp.exp(jnp.where(course.logs, point, 0)), point * course.units)
+    pair, timetable = with_vector((course.policy, case.market), course.leaves, values), case.timetable
 
     def one(key: Array) -> tuple[Array, Array]:
-        oracle = (
-            rough_oracle(arena.market, key, arena.timetable.bounds[-1])
-            if arena.oracle is None
-            else arena.oracle
+        oracle = rough_oracle(case.market, key, timetable.bounds[-1]) if case.oracle is None else case.oracle
+        found, slopes = pathwise.slopes(
+            pair, course.leaves, oracle, timetable, key[None], covers=case.floor is not None
         )
+        return found, slopes * jnp.where(course.logs, values, course.units)[None]
 
-        def outcome(point: Array) -> Array:
-            values = jnp.where(course.logs, jnp.exp(jnp.where(course.logs, point, 0)), point * course.units)
-            policy = with_vector((course.policy, None), course.leaves, values)[0]
-            return pathwise.outcome(
-                policy, arena.market, oracle, arena.timetable, key, arena.floor is not None
-            )
-
-        return pathwise.value_and_slopes(outcome, point)
-
-    groups, _ = pathwise.in_groups(keys, pathwise.side_by_side(arena.timetable, len(keys)))
-    found = jax.lax.map(lambda group: pathwise.over_group(one, group), groups)
+    found = jax.lax.map(lambda group: over_group(one, group), in_groups(keys, timetable)[0])
     return [rows.reshape(-1, *rows.shape[2:])[: len(keys)] for rows in found]
 
 

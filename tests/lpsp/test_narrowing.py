@@ -9,7 +9,7 @@ import pytest
 import jaxprice as jp
 from benchmarks.reference import narrowing
 from benchmarks.reference.market import tail
-from jaxprice.policies.lpsp.narrowing import keep_plausible
+from jaxprice.policies.lpsp.narrowing import narrow
 
 CUSTOMERS, CELLS = 300, 16
 
@@ -54,10 +54,15 @@ CASES = list(enumerate([0, 1e-4, 1e-2, 0.2]))
 @pytest.mark.parametrize(("seed", "scale"), CASES)
 def test_the_practical_rule_keeps_the_best_price_and_matches_the_reference(seed, scale, float64):
     case = make_case(seed, scale)
-    prices = case.prices(case.lower, case.upper, CELLS)
-    demand, bound = case.estimate(prices)
-    bounds = [(prices * np.clip(demand + sign * bound, 0, 1)).T for sign in (-1, 1)]
-    lower, upper = np.asarray(jax.jit(keep_plausible)((case.lower, case.upper), *bounds))
+
+    def estimate(prices):
+        shapes = (jax.ShapeDtypeStruct(prices.shape, prices.dtype),) * 2
+        return jax.pure_callback(by_rows, shapes, prices, vmap_method="expand_dims")
+
+    def by_rows(prices):
+        return tuple(values.T for values in case.estimate(np.asarray(prices).T))
+
+    lower, upper = np.asarray(jax.jit(lambda: narrow(estimate, case.lower, case.upper, CELLS))())
     case.assert_nested_around_best(lower, upper)
     np.testing.assert_allclose((lower, upper), narrowing.narrow(case.estimate, case.lower, case.upper, CELLS))
     assert np.mean(upper - lower) < 0.9 * np.mean(case.upper - case.lower)

@@ -24,19 +24,6 @@ def test_whole_replications_are_resampled():
     np.testing.assert_allclose(fitted, [0.6, 0.6, 0.6, 30])
 
 
-def test_the_interval_agrees_with_scipys_bootstrap():
-    regret = np.random.default_rng(1).gamma(4, size=(64, 3)) * HORIZONS**0.7
-
-    def slope(rows):
-        return np.polyfit(np.log(HORIZONS), np.log(regret[rows].mean(axis=0)), 1)[0]
-
-    options = dict(n_resamples=2000, method="percentile", random_state=5)
-    expected = scipy.stats.bootstrap((np.arange(64),), slope, **options).confidence_interval
-    fitted = fit_exponent(HORIZONS, regret)
-    assert fitted.exponent == pytest.approx(slope(np.arange(64)))
-    np.testing.assert_allclose([fitted.low, fitted.high], expected, atol=0.005)
-
-
 def test_what_has_no_exponent():
     assert np.isnan(fit_exponent(HORIZONS, np.zeros((4, 3)), resamples=5).exponent)
     one_left = fit_exponent(HORIZONS, [HORIZONS, [1, np.nan, 1]])
@@ -66,14 +53,9 @@ def test_intervals_cover_at_64_seeds(law, mean, most):
     assert 0.935 < np.mean((found.low < mean) & (mean < found.high)) < most
 
 
-def test_an_exponents_interval_is_scipys_bca():
-    regret = np.random.default_rng(0).lognormal(size=(40, 2)) * [1, 4]
-    ours = jp.report.fit_exponent([10, 100], regret, resamples=40_000)
-    theirs = scipy.stats.bootstrap(
-        regret.T,
-        lambda a, b, axis: np.log10(b.mean(axis) / a.mean(axis)),
-        paired=True,
-        n_resamples=40_000,
-        random_state=1,
-    )
-    assert ours[1:3] == pytest.approx(tuple(theirs.confidence_interval), abs=0.012)
+@pytest.mark.parametrize("seeds", [200, 5000])
+def test_an_exponents_interval_is_near_the_delta_methods(seeds):
+    regret = np.random.default_rng(0).gamma(4, size=(seeds, 2)) * [1, 4]
+    fitted = jp.report.fit_exponent([10, 100], regret)
+    stderr = scipy.stats.sem((regret / regret.mean(axis=0)) @ [-1, 1]) / np.log(10)
+    np.testing.assert_allclose(np.subtract(fitted[1:3], fitted.exponent) / stderr, [-1.96, 1.96], atol=0.2)

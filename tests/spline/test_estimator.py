@@ -7,7 +7,7 @@ from scipy.interpolate import BSpline
 import jaxprice as jp
 from jaxprice.estimators import fit_spline
 from jaxprice.estimators.spline import basis
-from jaxprice.estimators.spline.newton import Curve, normal_equations
+from jaxprice.estimators.spline.steps import Curve, normal_equations
 
 ROWS, THETA = 4000, np.array([0.4, -0.3, 0.5])
 

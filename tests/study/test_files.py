@@ -9,7 +9,7 @@ import pytest
 import jaxprice as jp
 from jaxprice.core.encoding import encode
 from jaxprice.logs.fit.market import FittedMarket
-from jaxprice.study import specs
+from jaxprice.study import spelling
 from tests.study.support import ROOT
 
 CLEAN = """\
@@ -113,8 +113,8 @@ def test_options_are_parsed_by_type():
     text = "pkg.mod:Mine:a=1e3, b=.5,c=True,d=none,e=[1,[2,3]],f=text,g={name='Gaussian',scale=2}"
     table = {"name": "Gaussian", "scale": 2}
     expected = dict(a=1000.0, b=0.5, c=True, d=None, e=[1, [2, 3]], f="text", g=table)
-    assert specs.parse(text) == ("pkg.mod:Mine", expected)
-    assert specs.parse("pkg.mod:Mine") == ("pkg.mod:Mine", {})
+    assert spelling.parse(text) == ("pkg.mod:Mine", expected)
+    assert spelling.parse("pkg.mod:Mine") == ("pkg.mod:Mine", {})
 
 
 def test_grids_multiply_and_theta_is_one_vector():

@@ -1,6 +1,7 @@
 """`fit_spline`: theta and the demand curve together, from a cold start on any log."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import equinox as eqx
@@ -13,14 +14,10 @@ from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import matmul
 from jaxprice.estimators.spline import basis
-from jaxprice.estimators.spline.newton import Curve, Prior, Search, descend
+from jaxprice.estimators.spline.steps import Curve, descend, has_settled
 from jaxprice.estimators.whitening import Whitening, fit_whitening
 
 INTERVALS, ITERATIONS, ROUGHNESS = 32, 100, 0.1
-_VAGUE = 100.0  # a prior variance, in squared logits, that the data overrule at once
-_STRAIGHT = 1e-3  # the roughness at the start, where the fit is a logistic regression
-_TOLERANCE = 1e-3  # of a step's squared length, in standard errors
-_VARIANCE_TOLERANCE = 0.02  # of the roughness's relative change
 
 
 class SplineFit(eqx.Module):
@@ -150,24 +147,10 @@ def fit_in_units(
 
     The guess of the `roughness` counts for `trust` degrees of freedom against the data's.
     """
-    price_mean, price_scale = price_units
-    prior = Prior(roughness, trust, _VAGUE * max(log.d, 1), 1.0, _vague_ends, regauge=1.0)
-
-    def design(contexts: Array, prices: Array) -> Array:
-        return _design(whitening, price_mean, price_scale, contexts, prices)
-
-    start = Curve(jnp.zeros(log.d + 2), jnp.zeros(size), _STRAIGHT * roughness, jnp.asarray(prior.spread))
-    found = descend(log, design, start, prior, limit, _has_converged)
-    root, anchor = found.step.root, found.step.anchor
-    return SplineFit(
-        whitening, price_mean, price_scale, found.curve, root, anchor, found.passes, found.settled
-    )
-
-
-def _has_converged(before: Curve, search: Search) -> Array:
-    length = matmul(search.step.gradient, search.step.change)
-    rougher = jnp.abs(search.curve.roughness / before.roughness - 1)
-    return search.share * jnp.maximum(length / _TOLERANCE, rougher / _VARIANCE_TOLERANCE) < 1
+    design = functools.partial(_design, whitening, *price_units)
+    found = descend(log, design, size, roughness, trust, limit)
+    curve, last = found.following.curve, found.best.details
+    return SplineFit(whitening, *price_units, curve, last.root, last.anchor, found.passes, has_settled(found))
 
 
 def _design(whitening: Whitening, mean: Array, scale: Array, contexts: Array, prices: Array) -> Array:
@@ -186,10 +169,3 @@ def _price_units(log: Log) -> tuple[Array, Array]:
     first, second = log.sum(moments) / jnp.maximum(log.count, 1)
     variance = second - first**2
     return origin + first, jnp.sqrt(jnp.where(variance > 0, variance, jnp.where(origin == 0, 1, origin**2)))
-
-
-def _vague_ends(ends: Array) -> tuple[Array, Array]:
-    """Cauchy priors, which keep a separable log finite. The price's is off zero, so that theta exists."""
-    offsets = ends - jnp.array([0.0, 1.0])
-    curvature = 2 / (_VAGUE + offsets**2)
-    return -curvature * offsets, curvature

@@ -10,7 +10,8 @@ from jaxtyping import Array, Float
 
 from jaxprice.compiling import compiled
 from jaxprice.core.linalg import solve_positive
-from jaxprice.core.numerics import matmul, select
+from jaxprice.core.numerics import matmul
+from jaxprice.estimators import newton
 from jaxprice.policies.learned.model import BUMPS, log_odds
 
 FITTED = {
@@ -97,19 +98,20 @@ def _fit(level: Array, pivot: Array, rows: Array, prices: Array, chances: Array)
     start = jnp.concatenate([slope[None], jnp.zeros(BUMPS), (4 - slope * pivot)[None], 0 * rows[0, 1:]])
     ridge = np.concatenate([[1e-9], np.full(BUMPS, _BUMP_RIDGE), np.full(rows.shape[1], 1e-8)])
 
-    def examine(coefficients: Array) -> tuple[Array, Array, Array, Array]:
+    def examine(coefficients: Array) -> newton.Local:
         odds, slopes = jax.vmap(log_odds, (None, None, 0, 0))(coefficients, level, rows, prices - pivot)
         fitted, moved = jax.nn.sigmoid(odds), coefficients - start
         loss = jnp.mean(jax.nn.softplus(odds) - chances * odds) + jnp.sum(ridge * moved**2) / 2
         gradient = matmul(fitted - chances, slopes) / len(prices) + ridge * moved
         curvature = matmul(slopes.T * (fitted * (1 - fitted))[None], slopes) / len(prices)
-        return coefficients, loss, gradient, curvature + np.diag(ridge)
+        return newton.Local(coefficients, loss, None, details=(gradient, curvature + np.diag(ridge)))
 
-    def improve(_: int, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-        (coefficients, loss, gradient, curvature), damping = carry
-        damped = curvature + damping * jnp.diag(jnp.diag(curvature))
-        trial = examine(coefficients - solve_positive(damped, gradient))
-        better = trial[1] < loss
-        return select(better, trial, carry[0]), jnp.where(better, damping / 3, damping * 5) + 1e-5
+    def search(best: newton.Local, trial: newton.Local, damping: Array) -> tuple[Array, Array]:
+        better = trial.loss < best.loss
+        return better, jnp.where(better, damping / 3, damping * 5) + 1e-5
 
-    return jax.lax.fori_loop(0, _STEPS, improve, (examine(start), jnp.ones(())))[0][0]
+    def descent(best: newton.Local, damping: Array) -> Array:
+        gradient, curvature = best.details
+        return best.point - solve_positive(curvature + damping * jnp.diag(jnp.diag(curvature)), gradient)
+
+    return newton.minimise(examine, start, search, lambda _: jnp.bool_(True), _STEPS + 1, descent).best.point

@@ -14,8 +14,7 @@ from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.errors import InputError
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import put, take
-from jaxprice.estimators.bin_polynomials import BinPolynomials, blank_polynomials
-from jaxprice.estimators.bins import Bins, features, make_bins
+from jaxprice.estimators.bins import Bins, make_bins
 from jaxprice.estimators.confidence import confidence_bound
 from jaxprice.estimators.constrained import constrained_least_squares
 from jaxprice.estimators.local_polynomial import degree_of, fit_local_polynomial
@@ -23,10 +22,12 @@ from jaxprice.estimators.logged_pilot import fit_logged_pilot, require_price_var
 from jaxprice.estimators.outliers import without_outliers
 from jaxprice.estimators.pilot import Pilot, fit_pilot
 from jaxprice.estimators.whitening import Whitening
+from jaxprice.kernels.bound import BinPolynomials, as_polynomials, blank_polynomials
+from jaxprice.kernels.features import features
+from jaxprice.kernels.fused import narrow_all_fused
+from jaxprice.kernels.narrowing import narrow_all
 from jaxprice.policies.lpsp import schedule
 from jaxprice.policies.lpsp.defaults import defaults
-from jaxprice.policies.lpsp.fused import narrow_all_fused
-from jaxprice.policies.lpsp.narrowing import narrow_all
 from jaxprice.policies.lpsp.rounding import round_prices
 from jaxprice.policies.protocol import Plan, Policy, Problem, Quote
 
@@ -200,6 +201,8 @@ class LPSP(Policy):
         return Quote(jnp.clip(prices, 0, problem.p_max), (lower, upper), purposes), state
 
     def refit(self, problem: Problem, state: State, log: Log) -> State:
+        """Line 3 after the pilot, and lines 15 to 19 after an epoch."""
+
         def end_pilot() -> State:
             return state._replace(pilot=self._fit_pilot(problem, without_outliers(log)))
 
@@ -242,7 +245,7 @@ class LPSP(Policy):
             c0=self.c0,
             delta=derived.delta,
         )
-        return bound.polynomials, residual
+        return as_polynomials(bound), residual
 
     def diagnostics(self, problem: Problem, state: State) -> dict[str, Any]:
         """For each stage: its `bins`, and its fit's bins `gated` out and `solver_residual`."""

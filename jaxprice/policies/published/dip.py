@@ -5,18 +5,17 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array
 
 from jaxprice.core.component import Constant, constant, setting
 from jaxprice.core.log import Log
-from jaxprice.estimators.likelihood import fit_likelihood
+from jaxprice.estimators.likelihood import fit_logit
 from jaxprice.estimators.whitening import fit_whitening
 from jaxprice.policies.parts.cell_ucb import CellState, CellUCB
 from jaxprice.policies.parts.episodes import Episodes, after_opening
 from jaxprice.policies.parts.index import Index
 from jaxprice.policies.protocol import Plan, Problem
 
-_RIDGE, _FLOOR = 1e-3, 1e-6  # they only keep the fit finite when a plane separates the sales
+_RIDGE = 1e-3
 
 
 class DIP(CellUCB):
@@ -57,13 +56,7 @@ class DIP(CellUCB):
         index = state.index
         if problem.d:
             whitening = fit_whitening(log)
-
-            def design(contexts: Array, prices: Array) -> tuple[Array, Array]:
-                common = jnp.stack([jnp.ones_like(prices), 0.5 - prices / problem.p_max])
-                return jnp.zeros_like(prices), jnp.concatenate([common, whitening.columns(contexts)])
-
-            start = jnp.zeros(problem.d + 2)
-            fitted = fit_likelihood(log, design, jax.nn.sigmoid, start, ridge=_RIDGE, floor=_FLOOR)
+            fitted, _ = fit_logit(log, whitening, lambda prices: 0.5 - prices / problem.p_max, 0.0, _RIDGE)
             falls = fitted[1] > 0
             slopes = fitted[2:] / jnp.where(falls, fitted[1], 1)
             with jax.numpy_dtype_promotion("standard"):  # optax divides floats by integers

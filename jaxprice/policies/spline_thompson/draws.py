@@ -11,7 +11,7 @@ from jaxprice.core.numerics import argmax, matmul
 from jaxprice.core.threefry import unrolled
 from jaxprice.estimators.spline import basis
 from jaxprice.policies.spline_thompson.fit import Laplace
-from jaxprice.policies.spline_thompson.model import TREND, Model, Traits, on_knots, straight_logits
+from jaxprice.policies.spline_thompson.model import TREND, Coefficients, Traits, on_knots, straight_logits
 from jaxprice.policies.spline_thompson.pricing import Demand, grid
 
 DRAWS = 16
@@ -35,10 +35,12 @@ class Draws(NamedTuple):
             cpu=lambda: matmul(self.parameters, jax.nn.one_hot(draw, DRAWS + 1, axis=0)),
             default=lambda: jnp.take(self.parameters, draw, axis=1, mode="clip"),
         )
-        return Demand(self.refusals, draw, Model.of(chosen, len(customers.features)).respond(customers))
+        return Demand(
+            self.refusals, draw, Coefficients.of(chosen, len(customers.features)).respond(customers)
+        )
 
 
-def make_draws(model: Model, laplace: Laplace, spread: Array, key: PRNGKeyArray) -> Draws:
+def make_draws(model: Coefficients, laplace: Laplace, spread: Array, key: PRNGKeyArray) -> Draws:
     """Draws in opposite pairs, `spread` standard deviations wide."""
     size, slope, count = len(model.bend), model.line[1], len(laplace.root)
     normal = jax.random.normal(unrolled(key), (count, DRAWS // 2), jnp.float32).astype(float)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from jaxprice.core.linalg import inverse_root
 from jaxprice.core.numerics import materialised, matmul, select
 from jaxprice.estimators.spline import basis, penalties
-from jaxprice.policies.spline_thompson.model import Frame, Model, on_knots
+from jaxprice.policies.spline_thompson.model import Coefficients, Frame, on_knots
 from jaxprice.policies.spline_thompson.priors import (
     USUAL_SLOPE,
     Variances,
@@ -31,7 +31,7 @@ _BEND_WEIGHT = 0.03  # of the bend in that length
 
 
 class Fit(NamedTuple):
-    model: Model
+    model: Coefficients
     variances: Variances
     frame: Frame
     tally: Tally  # of the rounds that it read, which give the next refit its units
@@ -51,8 +51,8 @@ class Laplace(NamedTuple):
     steepening: Float[Array, ""]  # the share by which the step raised the slope
 
 
-def _first_model(d: int, size: int) -> Model:
-    return Model.of(jnp.asarray(USUAL_SLOPE * (np.arange(4 * d + 6 + size) == 1)), d)
+def _first_model(d: int, size: int) -> Coefficients:
+    return Coefficients.of(jnp.asarray(USUAL_SLOPE * (np.arange(4 * d + 6 + size) == 1)), d)
 
 
 def refit(fit: Fit, window: Window, roughness: Array) -> tuple[Fit, Laplace]:
@@ -83,11 +83,11 @@ def refit(fit: Fit, window: Window, roughness: Array) -> tuple[Fit, Laplace]:
     reach = length / (_ROOM + _ROOM_SHARE * jnp.linalg.norm(model.line))
     change /= jnp.maximum(jnp.maximum(reach, -2 * change[1] / model.line[1]), 1)
     laplace = Laplace(root, jnp.diag(information)[-size:], change[1] / model.line[1])
-    return Fit(Model.of(model.vector + change, d), variances, frame, tally), laplace
+    return Fit(Coefficients.of(model.vector + change, d), variances, frame, tally), laplace
 
 
 def _read(
-    model: Model, frame: Frame, window: Window
+    model: Coefficients, frame: Frame, window: Window
 ) -> tuple[Float[Array, "parameters parameters+1"], Tally]:
     """Fisher's information, with the log-likelihood's gradient as a last column; and the rounds' tally."""
     pieces, size = basis.polynomials(model.logits), len(model.bend)

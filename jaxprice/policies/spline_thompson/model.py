@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
 from jaxprice.core.numerics import clamp, dot_rows
@@ -58,7 +59,7 @@ class Response(NamedTuple):
     odds: Float[Array, " n"]
 
 
-class Model(NamedTuple):
+class Coefficients(NamedTuple):
     """The parameters. A further last axis holds several models."""
 
     line: Float[Array, " d+2"]  # the level, the slope, and each feature's weight
@@ -73,7 +74,7 @@ class Model(NamedTuple):
 
     @property
     def vector(self) -> Float[Array, " parameters"]:
-        return jnp.concatenate([self.line, self.departures.ravel(), self.bowl, self.bend])
+        return ravel_pytree(self)[0]
 
     @property
     def logits(self) -> Float[Array, " size"]:
@@ -130,7 +131,9 @@ class Frame(NamedTuple):
         held, index = (clamp(values, -_WIDEST, _WIDEST) for values in (features, index))
         return Traits(features, held, index, (rounds - self.now).astype(float) / self.span)
 
-    def moved(self, model: Model, units: Units, now: Array, span: Array) -> tuple[Model, "Frame"]:
+    def moved(
+        self, model: Coefficients, units: Units, now: Array, span: Array
+    ) -> tuple[Coefficients, "Frame"]:
         """New coordinates, and the model in them. Its line says exactly what it did."""
         (level, slope), trend, old = model.line[:2], model.departures[TREND], self.units
         passed, dearer = (now - self.now).astype(float) / self.span, units.price / old.price

@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprice.core.numerics import matmul
-from jaxprice.estimators.spline import newton, penalties
-from jaxprice.policies.spline_thompson.model import ODDS, PRICE, Frame, Model
+from jaxprice.estimators.spline import penalties
+from jaxprice.estimators.spline.steps import mackay
+from jaxprice.policies.spline_thompson.model import ODDS, PRICE, Coefficients, Frame
 
 USUAL_SLOPE = 4.0  # logits for a price that moves by its own size
 _SLOPE_WEIGHT = 1.5  # the power at which the slope's prior falls off on either side
@@ -64,13 +65,13 @@ def _kinds(frame: Frame) -> tuple[np.ndarray, Float[Array, " 4*d+4"]]:
     return kinds, jnp.where(_BY_FEATURE[kinds], varied, 1)
 
 
-def with_room(variances: Variances, model: Model, frame: Frame) -> Variances:
+def with_room(variances: Variances, model: Coefficients, frame: Frame) -> Variances:
     """With room for each weight as it is now: a trend can carry one out of the zero that it was held to."""
     least = jnp.pad(model.line[2:] ** 2 / 2, (0, len(variances.effects) - len(frame.direction)))
     return variances._replace(effects=jnp.maximum(variances.effects, least * _kinds(frame)[1]))
 
 
-def _off_centre(model: Model) -> Float[Array, " 4*d+4"]:
+def _off_centre(model: Coefficients) -> Float[Array, " 4*d+4"]:
     """The weights and departures, less their prior means.
 
     Features that move valuations by much of the price are unlikely just to add to them, so part of their
@@ -86,7 +87,7 @@ def _off_centre(model: Model) -> Float[Array, " 4*d+4"]:
     return model.vector[2 : 4 * d + 6] - jnp.where(places == PRICE * (d + 1), on_price, means)
 
 
-def log_prior(model: Model, variances: Variances, frame: Frame) -> tuple[Array, Array]:
+def log_prior(model: Coefficients, variances: Variances, frame: Frame) -> tuple[Array, Array]:
     """Its gradient and curvature, in the pivoted coordinates.
 
     The slope k has a density of (k / (k + usual)^2)^weight, with a normal cut-off. The rest are normal.
@@ -115,7 +116,7 @@ def log_prior(model: Model, variances: Variances, frame: Frame) -> tuple[Array, 
 
 
 def learn_variances(
-    model: Model, change: Array, root: Array, old: Variances, frame: Frame, roughness: Array
+    model: Coefficients, change: Array, root: Array, old: Variances, frame: Frame, roughness: Array
 ) -> tuple[Variances, Float[Array, " parameters"]]:
     """The variances under the posterior N(model + change, root' root), and what they add to the gradient.
 
@@ -128,7 +129,7 @@ def learn_variances(
     freedom = size - 2 - jnp.sum(matmul(root, np.pad(rough, (len(root) - size, 0))) * root) / old.roughness
     roughest = _ROUGHEST / (1 + (model.line[1] / _STRAIGHT_FROM) ** 4)
     squares = jnp.sum(bend[:, None] * rough * bend[None])
-    roughness = jnp.minimum(newton.mackay(roughness, _ROUGH_WEIGHT, squares, freedom), roughest)
+    roughness = jnp.minimum(mackay(roughness, _ROUGH_WEIGHT, squares, freedom), roughest)
 
     uncertain = jnp.sum(root[:, 2:-size] ** 2, axis=0)
     score = (_off_centre(model) + change[2:-size]) / uncertain

@@ -1,4 +1,4 @@
-"""Every stored epoch's narrowing in one Pallas kernel, for NVIDIA's Hopper and later cards.
+"""`narrowing.narrow_all` in one Pallas kernel, for NVIDIA's Hopper and later cards.
 
 XLA writes each step's cells to memory. Here a thread holds one customer's cells in registers throughout. It
 reads a bin's coefficients as scalars, and each bin overwrites from its left edge up, so nothing is gathered.
@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxprice.core.numerics import select
-from jaxprice.estimators.bin_polynomials import FEW_PAIRS, BinPolynomials, in_bin, sum_of_roots
-from jaxprice.estimators.bins import Features
-from jaxprice.policies.lpsp.narrowing import Interval, narrow_all, narrow_by
+from jaxprice.kernels.bound import FEW_PAIRS, BinPolynomials, in_bin, sum_of_roots
+from jaxprice.kernels.features import Features
+from jaxprice.kernels.narrowing import Interval, narrow_all, narrow_by
 
 _TILE = 128  # customers: one for each thread of a warpgroup
 

@@ -1,4 +1,4 @@
-"""g-hat and its confidence bound as polynomials in the price, bin by bin."""
+"""`ConfidenceBound.with_demand` at many prices for each customer, as polynomials in the price."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +12,9 @@ from jaxtyping import Array, Float
 from jaxprice.core.loops import for_loop
 from jaxprice.core.numerics import dot_rows, einsum, extreme, matmul, select, take
 from jaxprice.estimators import chebyshev
-from jaxprice.estimators.bins import Bins, Features, pair_indices
+from jaxprice.estimators.bins import Bins
+from jaxprice.estimators.confidence import ConfidenceBound
+from jaxprice.kernels.features import Features, pair_indices
 
 FEW_PAIRS = 6  # those of two features
 _CHEAP_PAIRS = 36  # up to here one product costs less than two smaller ones
@@ -31,7 +33,7 @@ class BinPolynomials(eqx.Module):
     direction_norm: Float[Array, "bins 2l+1 pairs"]  # ||v||^2, still to be contracted with the context
     shifts: Float[Array, "bins d"]
     floor: Float[Array, ""]
-    gate_margin: Float[Array, " bins"]  # log(lambda_min / (c0 sqrt(n))): the gate is open from 0 up
+    gate_margin: Float[Array, " bins"]
 
     def gated(self) -> tuple[Array, Array]:
         """`demand` and `level_norm`, with 0 and 1 in a gated bin. Like `by_context`, it takes a stack too."""
@@ -113,6 +115,34 @@ class BinPolynomials(eqx.Module):
         return in_bin(demand, level_norm, own_rows, 2 * positions)
 
 
+def as_polynomials(bound: ConfidenceBound) -> BinPolynomials:
+    fits, scale = bound.fit.fits, bound.multiplier[:, None] ** 2
+    level = einsum("jab,abm->jm", fits.inverse_gram, chebyshev.products(bound.fit.degree)) * scale
+    direction = _direction_norm(bound) * scale[:, :, None]
+    return BinPolynomials(
+        bound.fit.bins, fits.coefficients, level, direction, fits.shifts, bound.floor, bound.gate_margin
+    )
+
+
+def _direction_norm(bound: ConfidenceBound) -> Float[Array, "bins 2l+1 pairs"]:
+    """v' (Sigma + zeta I)^-1 v as a polynomial in s whose coefficients are quadratic in (1, z)."""
+    fits, degree = bound.fit.fits, bound.fit.degree
+    capacity, d = fits.shifts.shape
+    size = degree * d
+    if not size:
+        return jnp.zeros((capacity, 2 * degree + 1, 1))
+    # v = X - projection' U, written on the basis U x (1, z).
+    own = np.pad(np.eye(size).reshape(size, degree, d), ((0, 0), (0, 1), (0, 0)))
+    parts = [-fits.projection.transpose(0, 2, 1)[..., None], jnp.broadcast_to(own, (capacity, *own.shape))]
+    linear = jnp.concatenate(parts, axis=3).reshape(capacity, size, -1)
+
+    scaled = matmul(bound.root, linear)
+    form = einsum("jrp,jrq->jpq", scaled, scaled).reshape(capacity, degree + 1, d + 1, degree + 1, d + 1)
+    collapsed = einsum("jaibk,abm->jmik", form, chebyshev.products(degree))
+    rows, columns = pair_indices(d)
+    return collapsed[:, :, rows, columns] * np.where(rows == columns, 1.0, 2.0)[None, None]
+
+
 def _with_centres(norm: Float[Array, "... k pairs"], shifts: Float[Array, "... d"], numbers: Any) -> Array:
     """A first row for bin j's centre in half bins, 2j + 1 + z'shift."""
     spare = norm.shape[-1] - shifts.shape[-1] - 1
@@ -141,7 +171,7 @@ def evenly_spaced(
 
 
 def blank_polynomials(capacity: int, degree: int, d: int) -> BinPolynomials:
-    """Zeros with the shapes that `confidence_bound` gives."""
+    """Zeros with the shapes that `as_polynomials` gives."""
     d = d if degree else 0
     return BinPolynomials(
         bins=Bins(jnp.zeros(()), jnp.zeros(()), jnp.int32(0), capacity),

@@ -5,6 +5,7 @@ be undone by the bend, so the bend is held to no level and no tilt where the dat
 stays close to a logistic regression's, and the knots follow the noise's own location and scale.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,17 +15,22 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprice.core.linalg import inverse_root, sum_by
 from jaxprice.core.log import Log
-from jaxprice.core.loops import while_loop
 from jaxprice.core.numerics import einsum, matmul
+from jaxprice.estimators import newton
 from jaxprice.estimators.spline import basis, penalties
 
 Design = Callable[[Float[Array, "n d"], Float[Array, " n"]], Float[Array, "n d+2"]]
+Guess = tuple[Any, Any]  # of a prior variance, and the degrees of freedom that it counts for
 
-SURPRISE_WEIGHT = 0.03  # the least curvature of an outcome thought impossible, which bounds its pull
+_SURPRISE_WEIGHT = 0.03  # the least curvature of an outcome thought impossible, which bounds its pull
 _ROUGHEST = 100.0  # past this the knots, not the penalty, limit the curve
 _JITTER = 8  # rounding errors of the diagonal that are added to it
 _LONGEST_BEND_STEP = 3.0  # in logits
 _FREE_PASSES = 15
+_VAGUE = 100.0  # a prior variance, in squared logits, that the data overrule at once
+_STRAIGHT = 1e-3  # the roughness at the start, where the fit is a logistic regression
+_TOLERANCE = 1e-3  # of a step's squared length, in standard errors
+_VARIANCE_TOLERANCE = 0.02  # of the roughness's relative change
 
 
 class Curve(NamedTuple):
@@ -41,35 +47,41 @@ class Curve(NamedTuple):
         return self.bend - basis.centres(len(self.bend))
 
 
-class Prior(NamedTuple):
-    """What is believed before the data.
+class Point(NamedTuple):
+    """A curve, with what the steps that led to it hand on."""
 
-    The bend's second derivative has a variance near `roughness`, and the features' part of s one near
-    `spread`. Each guess counts for its `weight` in degrees of freedom against the data's. `ends` gives the
-    gradient and the curvature (2,) of the log prior of the line's constant and price slope. `regauge` is
-    the share of the bend's level and tilt that one step moves into the line.
-    """
-
-    roughness: Any
-    roughness_weight: Any
-    spread: Any
-    spread_weight: Any
-    ends: Callable[[Float[Array, " 2"]], tuple[Array, Array]]
-    regauge: float
+    curve: Curve
+    gauge: Float[Array, "size size"]
+    steps: Int[Array, ""]
 
 
-class Step(NamedTuple):
-    """A Newton step in (line, bend), and the Laplace approximation: its covariance is root' root."""
+class Details(NamedTuple):
+    """Of a Newton step in (line, bend). The Laplace approximation's covariance is root' root."""
 
-    change: Float[Array, " parameters"]
     gradient: Float[Array, " parameters"]
     root: Float[Array, "parameters parameters"]
-    gauge: Float[Array, "size size"]
     roughness: Float[Array, ""]
     spread: Float[Array, ""]
-    surprise: Float[Array, ""]  # the step's squared length, in the data's standard errors
     counts: Float[Array, " size"]  # the rows under each B-spline
     anchor: Int[Array, ""]  # the B-spline with the most information
+
+
+def descend(log: Log, design: Design, size: int, roughness: Any, trust: Any, limit: int) -> newton.Progress:
+    """Damped steps from a straight line until they settle, in at most `limit` passes, through `Point`s.
+
+    The bend's second derivative has a variance near `roughness`, a guess that counts for `trust` degrees of
+    freedom against the data's.
+    """
+    spread = _VAGUE * max(log.d, 1)
+    start = Curve(jnp.zeros(log.d + 2), jnp.zeros(size), _STRAIGHT * roughness, jnp.asarray(spread))
+    examine = functools.partial(_newton_step, log, design, (roughness, trust), (spread, 1.0))
+    begun = Point(start, jnp.zeros((size, size)), jnp.int32(0))
+    return newton.minimise(examine, begun, _damp, lambda progress: ~has_settled(progress), limit, _advance)
+
+
+def has_settled(progress: newton.Progress) -> Bool[Array, ""]:
+    rougher = jnp.abs(progress.following.curve.roughness / progress.best.point.curve.roughness - 1)
+    return progress.size * jnp.maximum(progress.best.gain / _TOLERANCE, rougher / _VARIANCE_TOLERANCE) < 1
 
 
 def normal_equations(log: Log, design: Design, curve: Curve) -> tuple[Array, Array, Array]:
@@ -86,7 +98,7 @@ def normal_equations(log: Log, design: Design, curve: Curve) -> tuple[Array, Arr
         chance = jax.nn.sigmoid(logit)
         residual = jnp.where(valid, sales - chance, 0)[:, None]
         variance = jnp.where(valid, chance * (1 - chance), 0)[:, None]
-        weight = jnp.maximum(variance, SURPRISE_WEIGHT * residual**2)
+        weight = jnp.maximum(variance, _SURPRISE_WEIGHT * residual**2)
         piece, t = basis.locate(s, size)
         powers, sloped = basis.powers(t), slope[:, None] * rows
         right = jnp.concatenate([weight * powers, weight * sloped, residual, rows[:, :1]], axis=1)
@@ -104,24 +116,25 @@ def normal_equations(log: Log, design: Design, curve: Curve) -> tuple[Array, Arr
     return jnp.concatenate([of_line[:, -2], of_bend[:, -2]]), information, of_bend[:, -1]
 
 
-def _newton_step(
-    log: Log, design: Design, curve: Curve, prior: Prior, gauge: Array, keep_gauge: Array
-) -> Step:
-    """One pass over the log. The two variances get MacKay's update, which climbs the evidence."""
+def _newton_step(log: Log, design: Design, roughness: Guess, spread: Guess, point: Point) -> newton.Local:
+    """One pass over the log. The two variances get MacKay's update."""
+    curve = point.curve
     gradient, information, counts = normal_equations(log, design, curve)
     lines, size = len(curve.line), len(curve.bend)
     d, among_bends = lines - 2, information[lines:, lines:]
 
     rough, against_rises = penalties.on_roughness(size), penalties.on_rises(curve.logits)
-    gauge = jnp.where(keep_gauge, gauge, penalties.on_gauge(among_bends, curve.logits))
-    end_gradient, end_curvature = prior.ends(curve.line[:2])
+    # The gauge's weights follow the curve, so a long search must stop chasing them in order to end.
+    gauge = jnp.where(point.steps >= _FREE_PASSES, point.gauge, penalties.on_gauge(among_bends, curve.logits))
+    # Cauchy priors keep a separable log finite. The price's is off zero, so that theta exists.
+    ends = curve.line[:2] - jnp.array([0.0, 1.0])
+    end_curvature = 2 / (_VAGUE + ends**2)
     on_feature = jnp.full(d, d / curve.spread)
     gradient += jnp.concatenate(
         [
-            end_gradient,
+            -end_curvature * ends,
             -on_feature * curve.line[2:],
-            -matmul(rough / curve.roughness + prior.regauge * gauge, curve.bend)
-            - matmul(against_rises, curve.logits),
+            -matmul(rough / curve.roughness + gauge, curve.bend) - matmul(against_rises, curve.logits),
         ]
     )
     precision = information + jax.scipy.linalg.block_diag(
@@ -137,78 +150,43 @@ def _newton_step(
     bend_root = root[:, lines:]
     bend_freedom = size - 2 - jnp.sum(matmul(bend_root, rough) * bend_root) / curve.roughness
     feature_freedom = d - d * jnp.sum(root[:, 2:lines] ** 2) / curve.spread
-    return Step(
-        change,
+    details = Details(
         gradient,
         root,
-        gauge,
-        mackay(prior.roughness, prior.roughness_weight, matmul(bend, matmul(rough, bend)), bend_freedom),
-        mackay(prior.spread, prior.spread_weight, d * jnp.sum(features**2), feature_freedom),
-        matmul(change, matmul(information, change)),
+        mackay(*roughness, matmul(bend, matmul(rough, bend)), bend_freedom),
+        mackay(*spread, d * jnp.sum(features**2), feature_freedom),
         counts,
         jnp.argmax(jnp.diag(among_bends)).astype(jnp.int32),
     )
+    loss = jnp.zeros(())  # the variances move too, so no loss compares two steps
+    return newton.Local(point._replace(gauge=gauge), loss, change, matmul(gradient, change), details=details)
 
 
 def mackay(guess: Any, weight: Any, squares: Array, freedom: Array) -> Array:
+    """The next value of a prior variance, which climbs the evidence."""
     return (weight * guess + jnp.maximum(squares, 0)) / (weight + jnp.maximum(freedom, 0))
 
 
-def _advance(curve: Curve, step: Step, share: Array) -> tuple[Curve, Array]:
-    """The curve after that `share` of the step, and the step's reach: past 1 it is cut short."""
-    line_change, bend_change = jnp.split(step.change, [len(curve.line)])
+def _damp(last: newton.Local, trial: newton.Local, share: Array) -> tuple[Array, Array]:
+    """Every step is taken. One that undoes most of the last has overshot, so the next ones are shorter."""
+    overshot = matmul(trial.details.gradient, last.step) < -0.5 * last.gain
+    regained = jnp.where(trial.point.steps >= _FREE_PASSES, 1.05, 1.25) * share
+    return jnp.bool_(True), jnp.where(overshot, share / 2, jnp.minimum(regained, 1))
+
+
+def _advance(local: newton.Local, share: Array) -> Point:
+    """After that `share` of the step, or less of one that reaches further than can be trusted."""
+    (curve, gauge, steps), details = local.point, local.details
+    line_change, bend_change = jnp.split(local.step, [len(curve.line)])
     reach = jnp.maximum(
         jnp.linalg.norm(line_change) / (1 + jnp.linalg.norm(curve.line) / 2),
-        jnp.max(jnp.abs(bend_change) * jnp.clip(step.counts, 0.25, 1)) / _LONGEST_BEND_STEP,
+        jnp.max(jnp.abs(bend_change) * jnp.clip(details.counts, 0.25, 1)) / _LONGEST_BEND_STEP,
     )
     share = share / jnp.maximum(reach, 1)
     moved = Curve(
         curve.line + share * line_change,
         curve.bend + share * bend_change,
-        jnp.minimum(step.roughness, jnp.minimum(4 * curve.roughness, _ROUGHEST)),
-        jnp.minimum(step.spread, 4 * curve.spread),
+        jnp.minimum(details.roughness, jnp.minimum(4 * curve.roughness, _ROUGHEST)),
+        jnp.minimum(details.spread, 4 * curve.spread),
     )
-    return moved, reach
-
-
-class Search(NamedTuple):
-    """Where the search stands: the curve, and the last step, which led to it."""
-
-    curve: Curve
-    step: Step
-    share: Float[Array, ""]  # of the step, after damping
-    reach: Float[Array, ""]  # of the step, as a share of the longest that is trusted
-    passes: Int[Array, ""]
-    settled: Bool[Array, ""]
-
-
-def descend(
-    log: Log,
-    design: Design,
-    start: Curve,
-    prior: Prior,
-    limit: int,
-    is_settled: Callable[[Curve, Search], Array],
-) -> Search:
-    """Damped steps from `start`, until `is_settled(curve before, search after)` or for `limit` passes."""
-
-    def iterate(search: Search) -> Search:
-        curve, last = search.curve, search.step
-        # The gauge's weights follow the curve, so a long search must stop chasing them in order to end.
-        late = search.passes >= _FREE_PASSES
-        step = _newton_step(log, design, curve, prior, last.gauge, keep_gauge=late)
-        # A step that undoes most of the last one has overshot, so the next ones are shorter.
-        overshot = matmul(step.gradient, last.change) < -0.5 * matmul(last.gradient, last.change)
-        share = jnp.where(
-            overshot, search.share / 2, jnp.minimum(jnp.where(late, 1.05, 1.25) * search.share, 1)
-        )
-        moved, reach = _advance(curve, step, share)
-        after = Search(moved, step, share, reach, search.passes + 1, search.settled)
-        return after._replace(settled=is_settled(curve, after))
-
-    none, zero = jnp.zeros(len(start.line) + len(start.bend)), jnp.zeros(())
-    no_step = Step(
-        none, none, jnp.diag(none), jnp.diag(start.bend), zero, zero, zero, start.bend, jnp.int32(0)
-    )
-    begun = Search(start, no_step, jnp.ones(()), zero, jnp.int32(0), jnp.bool_(False))
-    return while_loop(lambda search: (search.passes < limit) & ~search.settled, iterate, begun, most=limit)
+    return Point(moved, gauge, steps + 1)

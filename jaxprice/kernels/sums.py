@@ -1,4 +1,4 @@
-"""The sums over a log from which every bin's local regression follows."""
+"""`estimators.bin_sums`, from moments: a product of two Chebyshev polynomials is a sum of two others."""
 
 import functools
 from collections.abc import Callable
@@ -11,8 +11,10 @@ from jaxtyping import Array, Float
 from jaxprice.core.log import Log
 from jaxprice.core.numerics import dot_rows, einsum, take
 from jaxprice.estimators import chebyshev
-from jaxprice.estimators.bins import Bins, features, local_coordinate, pair_indices, pair_places
+from jaxprice.estimators.bin_sums import Sums
+from jaxprice.estimators.bins import Bins, local_coordinate
 from jaxprice.estimators.pilot import Pilot
+from jaxprice.kernels.features import features, pair_indices, pair_places
 
 _FEW_SUMS = 32
 
@@ -25,10 +27,25 @@ class Moments(NamedTuple):
     squares: Float[Array, " bins"]  # of y^2
 
 
-def moments_by_shift(log: Log, pilot: Pilot, bins: Bins, degree: int) -> Callable[[Array], Moments]:
+def sums_by_shift(log: Log, pilot: Pilot, bins: Bins, degree: int) -> Callable[[Array], Sums]:
     """A function of the shifts (bins, d). Each call reads the log, but for lines: they read it once, here."""
     read = functools.partial(_read, log, pilot, bins, degree)
-    return functools.partial(_shift_lines, read(None)) if degree == 1 else read
+    moments_at = functools.partial(_shift_lines, read(None)) if degree == 1 else read
+    return lambda shifts: _sums(moments_at(shifts))
+
+
+def _sums(moments: Moments) -> Sums:
+    design, response, squares = moments
+    degree, capacity, d = len(response) - 1, len(squares), response.shape[2] - 1
+    joint = einsum("abm,mjik->jaibk", chebyshev.products(degree), design[:, :, pair_places(d)])
+    return Sums(
+        UU=joint[:, :, 0, :, 0],
+        UX=joint[:, :, 0, :degree, 1:].reshape(capacity, degree + 1, degree * d),
+        XX=joint[:, :degree, 1:, :degree, 1:].reshape(capacity, degree * d, degree * d),
+        Uy=response[:, :, 0].T,
+        Xy=response[:degree, :, 1:].transpose(1, 0, 2).reshape(capacity, degree * d),
+        yy=squares,
+    )
 
 
 def _shift_lines(unshifted: Moments, shifts: Float[Array, "bins d"]) -> Moments:
