@@ -90,7 +90,8 @@ def test_a_dry_run_writes_nothing_and_options_replace_the_files(call, tmp_path):
     words = "run", ROOT / "examples" / "own_policy.toml", "--dry-run", "--horizon", 100, "--seeds", 5
     cells = json.loads(call(*words, "--json")[1])["cells"]
     assert [(cell["horizon"], cell["pending"]) for cell in cells] == [(100, 5)] * 4
-    assert all(cell[key] > 0 for cell in cells for key in ("memory_bytes", "disk_bytes", "seconds"))
+    assert all(cell[key] > 0 for cell in cells for key in ("memory_bytes", "disk_bytes"))
+    assert {cell["seconds"] for cell in cells} == {None}
     table = call(*words)[1]
     assert "grid-ucb:bonus=0.3" in table and "on these cores" not in table
     assert not list(tmp_path.iterdir())

@@ -36,7 +36,7 @@ def test_a_child_sizes_the_pool_for_its_own_cores_unless_the_user_has(monkeypatc
     monkeypatch.setattr(os, "environ", {} if users is None else {"PJRT_NPROC": users})
     monkeypatch.setattr("importlib.metadata.version", lambda name: jaxlib)
     for count in (1, 4):  # a login node, and then its job
-        monkeypatch.setattr(old_jaxlib, "usable_cores", lambda count=count: count)
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _, count=count: range(count), raising=False)
         old_jaxlib.leave_spare_threads()
     assert os.environ.get("PJRT_NPROC") == threads
 
