@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROOT, FIRST_RELEASE, RELEASE = Path(__file__).parents[1], "0a4d762", "2cd9f50"
+ROOT, RELEASE = Path(__file__).parents[1], "2cd9f50"
 
 
 def parser():

@@ -4,7 +4,7 @@
 
 In the first three kinds a feature's effect levels off, in the next two features interact or act in straight
 lines, and in the last two the noise is far from logistic. Log i is drawn from NumPy's seed `--seed` + i.
-Log-loss is taken on 20,000 new rows. An earlier release can run this too.
+Log-loss is taken on 20,000 new rows.
 """
 
 import functools
@@ -69,7 +69,7 @@ def compare(kind, seed, new):
     chances = logit.predict(sm.add_constant(np.column_stack([new[1], new[0]]))), model.demand(*new[:2])
     theirs, ours = (-np.mean(np.log(np.where(new[2], chance, 1 - chance).clip(1e-12))) for chance in chances)
     effect = logit.params[1] * np.mean(logit.predict() * (1 - logit.predict()))
-    return truth, effect, model.price_effect, theirs - ours, bool(getattr(model, "kinks", None))
+    return truth, effect, model.price_effect, theirs - ours, bool(model.kinks)
 
 
 def main(options):

@@ -1,27 +1,22 @@
 """The leaderboard's tables and figure, from the results of its study.
 
 Run: python -m benchmarks.leaderboard.tables. It prints the tables of docs/results/leaderboard.md, and
-writes leaderboard-table.md and leaderboard.png beside it.
+writes leaderboard.csv and leaderboard.png beside it.
 """
 
 import functools
 
 import numpy as np
+import pandas as pd
 
 import jaxprice as jp
 from benchmarks.harness import ROOT, between, ratio_of_means, with_margin
+from jaxprice.core.statistics import estimate
 from jaxprice.markets.named import FIRST_NINE
 from jaxprice.report import style
 from jaxprice.report.tables import Table, markdown, marked
 
 OURS, DOCS = "spline-thompson", ROOT / "docs" / "results"
-TABLE_PAGE = """\
-# The leaderboard in full
-
-Written by `python -m benchmarks.leaderboard.tables`; [leaderboard.md](leaderboard.md) has the method.
-Each horizon has the mean regret over {seeds} seeds, its paired excess over `{ours}`
-(± is a 95% interval), and the 95th percentile. An informed policy is told some of the market's truth.
-"""
 
 
 class Board:
@@ -92,21 +87,22 @@ def contest_table(board, at):
     return Table("", ["market", OURS, "best rival", "over it", "best informed", "over it"], body, 1, [])
 
 
-def market_table(board, market):
-    header, body, finals = ["policy"], [], board.final[market]
-    for horizon in board.horizons:
-        header += [f"T = {horizon:,}", "excess", "95th"]
-    for policy in sorted(finals, key=lambda policy: finals[policy][-1].mean()):
-        line = [board.label(policy)]
-        for own, ours in zip(finals[policy], finals[OURS], strict=True):
-            tail = np.quantile(own, 0.95)
-            line += [
-                with_margin(own),
-                "" if policy == OURS else with_margin(own - ours),
-                f"{tail:z,.{int(tail < 100)}f}",
-            ]
-        body.append(line)
-    return Table("", header, body, 1, [])
+def cells(board):
+    """A row for each cell: its mean regret and its paired excess over ours, with 95% intervals."""
+    for market, finals in board.final.items():
+        for policy, regrets in finals.items():
+            for horizon, own, ours in zip(board.horizons, regrets, finals[OURS], strict=True):
+                row = {
+                    "market": market,
+                    "policy": policy,
+                    "informed": board.informed[policy],
+                    "horizon": horizon,
+                }
+                row |= {"seeds": board.seeds, "p95": np.quantile(own, 0.95)}
+                for name, values in (("regret", own), ("excess", own - ours)):
+                    mean, _, low, high = estimate(values)
+                    row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
+                yield row
 
 
 def draw(board):
@@ -138,9 +134,7 @@ def main():
     print(markdown(ranking_table(board)))
     for at, horizon in list(enumerate(board.horizons))[1:]:
         print(f"T = {horizon:,}\n\n{markdown(contest_table(board, at))}")
-    sections = [f"## `{market}`\n\n{markdown(market_table(board, market))}" for market in board.final]
-    page = "\n".join([TABLE_PAGE.format(seeds=board.seeds, ours=OURS), *sections])
-    (DOCS / "leaderboard-table.md").write_text(page)
+    pd.DataFrame(cells(board)).to_csv(DOCS / "leaderboard.csv", index=False, float_format="%.5g")
     with style.paper_style():
         style.save_figure(draw(board), DOCS / "leaderboard", ["png"])
 

@@ -1,12 +1,11 @@
 """`spline-thompson`'s hardest market, in a box that does not say where.
 
-python -m benchmarks.regret.hardest [--revision GIT_REVISION]
+python -m benchmarks.regret.hardest
 """
 
 import time
 
 import jaxprice as jp
-from benchmarks.harness import parser, run_at
 
 HORIZON, BOX = 2000, {"intercept": (0.5, 1.5), "noise.scale": (0.001, 0.5)}
 
@@ -18,9 +17,4 @@ def search():
 
 
 if __name__ == "__main__":
-    arguments = parser()
-    arguments.add_argument("--revision")
-    if revision := arguments.parse_args().revision:
-        run_at(revision, __spec__.name)
-    else:
-        search()
+    search()

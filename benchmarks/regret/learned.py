@@ -1,11 +1,9 @@
-"""`learned` on three families: python -m benchmarks.regret.learned [FAMILY ...] [--race] [--release 0a4d762]
+"""`learned` on three families: python -m benchmarks.regret.learned [FAMILY ...] [--race]
 
 Each is trained at T = 500 with `seed=1000` and no other setting. It is judged on fresh markets with `seed=0`,
-beside the `spline-thompson` of the release. With --race, evolution strategies train it too. Trainings and the
-release's regrets are kept in results/learned/.
+beside `spline-thompson`. With --race, evolution strategies train it too. Trainings stay in results/learned/.
 """
 
-import argparse
 import json
 import time
 from pathlib import Path
@@ -15,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxprice as jp
-from benchmarks.harness import FIRST_RELEASE, between, header, parser, row, run_at, with_interval
+from benchmarks.harness import between, header, parser, row, with_interval
 from jaxprice.core.statistics import estimate
 
 STORE, SEEDS = Path("results/learned").absolute(), {500: 1024, 5000: 512}
@@ -52,14 +50,6 @@ def finals(policy, name, horizon):
     return jp.simulate(policy, market, horizon, seeds).final
 
 
-def save_baseline(path, names):
-    """What the release runs."""
-    policy = jp.policies.get("spline-thompson")
-    np.savez(
-        path, **{f"{name} {horizon}": finals(policy, name, horizon) for name in names for horizon in SEEDS}
-    )
-
-
 def with_ratio(regrets, others):
     """The mean and its ratio to the others' on the same customers, by the delta method."""
     ratio = regrets.mean() / others.mean()
@@ -83,11 +73,8 @@ def train(name, label, **options):
     return jp.tune(policy, FAMILIES[name], 500, seed=1000, out=out, progress=note, **options), seconds
 
 
-def compare(name, release):
-    places, kept = [name, *OUTSIDE.get(name, ())], STORE / f"{name}-{release}.npz"
-    if not kept.exists():
-        run_at(release, __spec__.name, *places, "--baseline", kept)
-    baseline, (tuned, seconds) = np.load(kept), train(name, "trained")
+def compare(name):
+    places, (tuned, seconds) = [name, *OUTSIDE.get(name, ())], train(name, "trained")
     policies = {
         "`spline-thompson`": None,
         f"trained in {sum(seconds):.0f} CPU-s": tuned.policy,
@@ -96,11 +83,11 @@ def compare(name, release):
     }
     header("market", "policy", "T = 500", "ratio", "T = 5,000", "ratio")
     for place in places:
+        baseline = {horizon: finals(jp.policies.get("spline-thompson"), place, horizon) for horizon in SEEDS}
         for label, policy in list(policies.items())[: None if place == name else 2]:
-            others = {horizon: baseline[f"{place} {horizon}"] for horizon in SEEDS}
             cells = [
                 with_ratio(theirs if policy is None else finals(policy, place, horizon), theirs)
-                for horizon, theirs in others.items()
+                for horizon, theirs in baseline.items()
             ]
             row(f"`{place}`", label, *cells[0], *cells[1])
 
@@ -124,14 +111,10 @@ def main():
     arguments = parser()
     arguments.add_argument("families", nargs="*", default=list(FAMILIES))
     arguments.add_argument("--race", action="store_true")
-    arguments.add_argument("--release", default=FIRST_RELEASE, help="a git revision")
-    arguments.add_argument("--baseline", help=argparse.SUPPRESS)
     options = arguments.parse_args()
-    if options.baseline:
-        return save_baseline(options.baseline, options.families)
     STORE.mkdir(parents=True, exist_ok=True)
     for name in options.families:
-        race(name) if options.race else compare(name, options.release)
+        race(name) if options.race else compare(name)
 
 
 if __name__ == "__main__":

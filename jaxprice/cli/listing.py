@@ -28,11 +28,12 @@ def command(
     if as_json:
         return terminal.print_json(found)
     if name is not None:
-        (one,) = found["markets"] + found["policies"]
-        print(f"{marked(name, one.get('informed', False))}: {one['details']}")
-        notes = [f"presets: {', '.join(one['presets'])}"] if one.get("presets") else []
-        body = [list(pair) for pair in one["options"].items()]
-        return terminal.print_table(Table("Options", ["option", "default"], body, 2, notes)) if body else None
+        for one in found["markets"] + found["policies"]:  # `fan` is both
+            print(f"{marked(name, one.get('informed', False))}: {one['details']}")
+            notes = [f"presets: {', '.join(one['presets'])}"] if one.get("presets") else []
+            if body := [list(pair) for pair in one["options"].items()]:
+                terminal.print_table(Table("Options", ["option", "default"], body, 2, notes))
+        return None
     body = [[one["name"], str(one["d"]), one["description"]] for one in found["markets"]]
     terminal.print_table(Table("Markets", ["name", "d", "description"], body, 3, []))
     body = [[marked(one["name"], one["informed"]), one["description"]] for one in found["policies"]]

@@ -165,7 +165,10 @@ class Holder(Noise):
 
 
 class Tabulated(Noise):
-    """`survival[i]` = P(noise >= `z[i]`), linear between the points and constant beyond the ends."""
+    """`survival[i]` = P(noise >= `z[i]`), linear between the points and constant beyond the ends.
+
+    It may start below 1, for customers who buy at no price, and rise by up to 0.01, as fitted curves do.
+    """
 
     z: Any
     survival: Any

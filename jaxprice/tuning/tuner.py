@@ -57,10 +57,13 @@ def tune(
     """Tune some parameters of `policy` for less regret.
 
     market, horizon: one or a list of each, tuned over in every combination; or `market` lists `Case`s.
+        Each case's regret is divided by its start's.
     parameters: names, or a mapping from each to None, bounds `(low, high)` or a list of values. By
         default the differentiable ones. Each is a number, an array or an Equinox module.
-    method: "gradient", "evolution" or "grid"; "auto" takes the gradient where it is pathwise.
-    optimiser: any optax optimiser, acting on the logarithms of positive numbers and on arrays as they are.
+    method: "gradient", "evolution" or "grid"; "auto" takes the gradient where it is pathwise, or where
+        the budget buys under 10 steps of evolution.
+    optimiser: any optax optimiser with no line search; Adam by default. It acts on the logarithms of
+        positive numbers, and on arrays as they are.
     budget: simulated rounds for the search; by default enough for 30 steps, or for the whole grid.
         A gradient counts as one evaluation. A last step that has to leave a plateau can overrun it.
     seeds: replications in one evaluation, fresh each time: 8, or 32 for the gradient in arrays. A grid

@@ -141,7 +141,9 @@ def test_list(call):
     assert [one["name"] for one in listed["markets"]] == jp.markets.names()
     assert [one["name"] for one in listed["policies"]] == jp.policies.names()
     assert "clairvoyant (informed)" in call("list")[1]
-    assert "C1" in call("list", "lpsp")[1]
+    for one in listed["markets"] + listed["policies"]:
+        code, shown, _ = call("list", one["name"])
+        assert code == 0 and all(text in shown for text in (one["details"], *one["options"]))
 
 
 @pytest.mark.parametrize(("limit", "minutes"), [("90", 90), ("1:30", 2), ("2:00:00", 120), ("1-2", 1560)])

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import pkgutil
 import re
 import subprocess
 import sys
@@ -91,6 +92,32 @@ def test_every_public_name_is_in_the_reference(name):
     assert heading in reference
     section = reference.split(heading)[1].split("\n## ")[0]
     assert [one for one in getattr(found, "__all__", [name]) if not re.search(rf"`{one}\b", section)] == []
+
+
+def test_the_papers_map_names_code_that_exists_and_each_numbered_part_names_itself():
+    page = (ROOT / "docs" / "paper-map.md").read_text().split("## Departures")[0]
+    rows = [line.split("|")[1:-1] for line in page.splitlines() if re.match(r"\|.*`\w+\.\w", line)]
+    assert len(rows) > 15
+    for row in rows:
+        packages = ["jaxprice", "jaxprice", "benchmarks.reference"]
+        names = [
+            f"{package}.{name}"
+            for package, cell in zip(packages, row, strict=False)
+            for name in re.findall("`(.*?)`", cell)
+        ]
+        found = [pkgutil.resolve_name(name) for name in names]
+        if part := re.match(r" (Algorithm \d|eq\. \(\d+\))", row[0]):
+            assert part[1].lower() in found[0].__doc__.lower()
+
+
+def test_the_architecture_lists_the_packages_in_their_order():
+    table = (ROOT / "docs" / "architecture.md").read_text().split("\n## ")[0]
+    listed = [
+        name
+        for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+        for name in re.findall(r"`(\w+)", cell)
+    ]
+    assert set(listed) == set(LEVEL) - {"__main__"} and listed == sorted(listed, key=LEVEL.get)
 
 
 def test_links_between_pages_lead_to_a_file_and_a_heading():
