@@ -30,7 +30,7 @@ def command(
     if name is not None:
         for one in found["markets"] + found["policies"]:  # `fan` is both
             print(f"{marked(name, one.get('informed', False))}: {one['details']}")
-            notes = [f"presets: {', '.join(one['presets'])}"] if one.get("presets") else []
+            notes = [f"preset={name}: {values}" for name, values in one.get("preset_values", {}).items()]
             if body := [list(pair) for pair in one["options"].items()]:
                 terminal.print_table(Table("Options", ["option", "default"], body, 2, notes))
         return None
@@ -68,5 +68,6 @@ def _policy(name: str) -> dict[str, Any]:
         "details": inspect.getdoc(type(policy)),
         "informed": policy.informed,
         "presets": list(policy.presets),
+        "preset_values": {name: spell(values) for name, values in policy.presets.items()},
         "options": {key: spell(value) for key, value in policy.parameters().items()},
     }

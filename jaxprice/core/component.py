@@ -129,6 +129,15 @@ def is_built_in(cls: type) -> bool:
     return issubclass(cls, Component) and cls.__module__.startswith("jaxprice.")
 
 
+def overridden(value: Any, *methods: str) -> str | None:
+    """The first of these methods that comes from a user's class, as "Class.method"."""
+    for name in methods:
+        owner = next(cls for cls in type(value).__mro__ if name in vars(cls))
+        if not owner.__module__.startswith("jaxprice."):
+            return f"{owner.__name__}.{name}"
+    return None
+
+
 def _signature(cls: type) -> list[inspect.Parameter]:
     named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
     parameters = list(inspect.signature(cls.__init__).parameters.values())  # type: ignore[misc]

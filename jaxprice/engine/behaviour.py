@@ -120,7 +120,7 @@ def _trace_market(market: BaseMarket) -> Behaviour:
     trace("draw", draw)
     trace("contexts", lambda opening, first, end: opening.customers(first, end, _BLOCK), horizon, horizon)
     trace("demand", trade, state, customers, column)
-    trace("best prices", Opening.best, customers)
+    trace("best prices", Opening.best, state, customers)
     trace("diagnostics", lambda opening, state: opening.trade.diagnostics(state), state)
     return found
 

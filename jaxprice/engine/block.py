@@ -8,8 +8,9 @@ from jaxtyping import Array, Bool, Float
 from jaxprice.core.loops import scan_rows
 from jaxprice.core.numerics import select
 from jaxprice.engine.policy_calls import post_prices, record_sales
+from jaxprice.engine.timetable import Shapes
 from jaxprice.markets.opening import Opening
-from jaxprice.markets.protocol import Customers, Outcomes
+from jaxprice.markets.protocol import Best, Customers, Outcomes
 from jaxprice.policies.protocol import Policy, Problem, Quote
 
 
@@ -37,10 +38,11 @@ def respond(
         states.market, customers._replace(valid=customers.valid & ~shut), prices
     )
     outcomes = Outcomes(*(jnp.where(shut, 0, column) for column in outcomes))
-    return jnp.where(shut, jnp.nan, prices), outcomes, States(states.policy, market, shut[-1])
+    states = States(states.policy, select(shut[0], states.market, market), shut[-1])
+    return jnp.where(shut, jnp.nan, prices), outcomes, states
 
 
-def serve_together(
+def _serve_together(
     policy: Policy, opening: Opening, problem: Problem, states: States, customers: Customers
 ) -> tuple[Served, States]:
     contexts, valid = customers.contexts, customers.valid
@@ -52,16 +54,22 @@ def serve_together(
     return Served(quote, clipped, posted, outcomes), states._replace(policy=state)
 
 
-def serve_in_turn(
-    policy: Policy, opening: Opening, problem: Problem, states: States, customers: Customers, burst: int
-) -> tuple[Customers, Served, States]:
-    """One at a time, so that a price or a customer can depend on the last. They return as they came."""
+def serve(
+    policy: Policy, opening: Opening, problem: Problem, states: States, customers: Customers, shapes: Shapes
+) -> tuple[Customers, Best, Served, States]:
+    """The customers as they arrived, the benchmark on them, what they were served, and the next states."""
+    reacts = opening.trade.reacts
 
     def serve_one(states: States, customer: Customers) -> tuple[States, Any]:
         customer = opening.arrive(states.market, customer._replace(valid=jnp.ones(1, bool)))
-        served, states = serve_together(policy, opening, problem, states, customer)
-        return states, (served, customer if opening.trade.reacts else None)
+        met = (customer, opening.best(states.market, customer)) if reacts else None
+        served, states = _serve_together(policy, opening, problem, states, customer)
+        return states, (served, met)
 
-    count = customers.valid.sum(dtype=jnp.int32)
-    states, (served, arrived) = scan_rows(serve_one, states, customers, count, burst=burst)
-    return customers if arrived is None else select(customers.valid, arrived, customers), served, states
+    if shapes.sequential:  # a price, or a customer, can depend on the last sale
+        count = customers.valid.sum(dtype=jnp.int32)
+        after, (served, met) = scan_rows(serve_one, states, customers, count, burst=shapes.burst)
+    else:
+        served, after = _serve_together(policy, opening, problem, states, customers)
+    customers, best = met if reacts else (customers, opening.best(states.market, customers))
+    return customers, best, served, after

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxprice.core.errors import InputError
 from jaxprice.core.loops import for_loop
 from jaxprice.engine import policy_calls
-from jaxprice.engine.block import States, serve_in_turn, serve_together
+from jaxprice.engine.block import States, serve
 from jaxprice.engine.rounds import Rounds
 from jaxprice.engine.schedule import derives_from_horizon
 from jaxprice.engine.scoring import Ledger, Scored, score
@@ -45,7 +45,7 @@ class _Game(NamedTuple):
     problem: Problem
     timetable: Timetable
     key: PRNGKeyArray
-    trade: Callable[[States, Array, Array], tuple[States, Rounds, Scored]]
+    step: Callable[[States, Array, Array], tuple[States, Rounds, Scored]]
     notes: Any  # the names and shapes of a block's
     diagnostics: bool
 
@@ -74,11 +74,11 @@ def play(
     policy = policy_calls.inform(policy, opening.market, opening.clairvoyant)
     problem = timetable.problem(opening.market.terms)
     # Under jit it is traced once for its shapes and the loop.
-    trade = jax.jit(functools.partial(_trade, policy, opening, problem, timetable, diagnostics))
+    step = jax.jit(functools.partial(_step, policy, opening, problem, timetable, diagnostics))
 
     states = States(policy_calls.initial_state(policy, problem), opening.init(), jnp.array(False))
-    notes = jax.eval_shape(trade, states, timetable.cuts[0], timetable.cuts[0])[2].notes
-    game = _Game(policy, opening, problem, timetable, key, trade, notes, diagnostics)
+    notes = jax.eval_shape(step, states, timetable.cuts[0], timetable.cuts[0])[2].notes
+    game = _Game(policy, opening, problem, timetable, key, step, notes, diagnostics)
     if not derives_from_horizon(policy):  # such a policy may read the log's arrays whole
         rounds = jax.tree.map(jnp.zeros_like, rounds)
     ledger = Ledger.empty(len(timetable.times), timetable.shapes.stages, notes)
@@ -123,7 +123,7 @@ def _refit(game: _Game, rounds: Rounds, stage: Array, states: States) -> States:
 def _play_block(game: _Game, stage: Array, start: Array, end: Array, number: Array, carry: _Carry) -> _Carry:
     shapes = game.timetable.shapes
     first = start + number * shapes.block
-    states, traded, scored = game.trade(carry.states, first, end)
+    states, traded, scored = game.step(carry.states, first, end)
     ledger, regret = carry.ledger.add(scored, stage, game.timetable.times - first)
     rounds = carry.rounds
     if shapes.logged or shapes.kept:
@@ -131,7 +131,7 @@ def _play_block(game: _Game, stage: Array, start: Array, end: Array, number: Arr
     return _Carry(states, rounds, ledger)
 
 
-def _trade(
+def _step(
     policy: Policy,
     opening: Opening,
     problem: Problem,
@@ -142,13 +142,9 @@ def _trade(
     end: Array,
 ) -> tuple[States, Rounds, Scored]:
     """Customers arrive, are served, and their prices are scored."""
-    shapes = timetable.shapes
-    customers = opening.customers(first, end, shapes.block)
-    if shapes.sequential:
-        customers, served, states = serve_in_turn(policy, opening, problem, states, customers, shapes.burst)
-    else:
-        served, states = serve_together(policy, opening, problem, states, customers)
-    scored = score(opening, customers, served)
+    customers = opening.customers(first, end, timetable.shapes.block)
+    customers, best, served, states = serve(policy, opening, problem, states, customers, timetable.shapes)
+    scored = score(opening, customers, best, served)
     traded = Rounds(
         customers.contexts, served.quote.prices, served.outcomes.sales, scored.regret, served.posted
     )

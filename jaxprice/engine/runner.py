@@ -27,7 +27,7 @@ from jaxprice.execution.job import Finished, Job
 from jaxprice.execution.sharding import Call, Program
 from jaxprice.markets.history import split_history
 from jaxprice.markets.oracles import Oracle
-from jaxprice.markets.replayed import Recorded, Recording, record
+from jaxprice.markets.replayed import Drawn, WithDrawn, draw_ahead
 from jaxprice.policies.protocol import Policy
 from jaxprice.randomness import keys_of, replication_key
 
@@ -67,7 +67,7 @@ class CompiledRunner:
         capacity = tables.capacity_for(horizons[-1])
         brief = player is play and chunking.is_brief(capacity, in_all or replications, devices)
         replays = brief and self._family[0].d <= _MOST_REPLAYED_FEATURES and "market" not in policies[0].told
-        self._recorded = capacity if replays and not reacts(market) else 0  # rounds
+        self._drawn_ahead = capacity if replays and not reacts(market) else 0  # rounds
         self.job = Job(self._workload(copies), replications * len(policies), devices, setting.chunk)
         fold, burst = chunking.fold_size(self.job.block, self._family[0].ignores_horizon), 1
         if not self.job.layout.on_cpu:
@@ -89,7 +89,7 @@ class CompiledRunner:
         stage = tables.typical_stage(policy, self._setting.market, horizons)
         sizes = each * stored, each * (_SCRATCH_COLUMNS + last.d**2)
         return chunking.Workload(
-            shortest, last.horizon, stage, last.d, last.sequential, *sizes, self._recorded
+            shortest, last.horizon, stage, last.d, last.sequential, *sizes, self._drawn_ahead
         )
 
     def _suits_replays(self) -> bool:
@@ -125,7 +125,7 @@ class CompiledRunner:
         )
         arrays, static = zip(*parts, strict=True)
         policy = eqx.combine(arrays[0] if len(arrays) == 1 else jax.tree.map(_stack, *arrays), static[0])
-        market = setting.market, None if self._recorded else oracle
+        market = setting.market, None if self._drawn_ahead else oracle
         return (
             self._player,
             len(arrays) > 1,
@@ -140,12 +140,12 @@ class CompiledRunner:
         oracle, rounds = self.oracle(run), np.int32((until or run[-1]) + self.shapes.block)
         market, seed = split_history(self._setting.market)[0], np.uint32(self._setting.seed)
 
-        def with_customers(lanes: np.ndarray, count: int) -> tuple[np.ndarray, Recording]:
-            which = lanes[:, 1], np.int32(count), rounds, self._recorded
-            return lanes, record(market, oracle, seed, np.int32(run[-1]), *which)
+        def with_customers(lanes: np.ndarray, count: int) -> tuple[np.ndarray, Drawn]:
+            which = lanes[:, 1], np.int32(count), rounds, self._drawn_ahead
+            return lanes, draw_ahead(market, oracle, seed, np.int32(run[-1]), *which)
 
         arguments = self.arguments(run, oracle, until)
-        return Call(self.chunk_program, arguments, with_customers if self._recorded else None)
+        return Call(self.chunk_program, arguments, with_customers if self._drawn_ahead else None)
 
     @property
     def peak_bytes(self) -> int:
@@ -194,8 +194,8 @@ def _play_lane(
     seed: Array,
     diagnostics: bool,
 ) -> tuple[Any, Rounds]:
-    if isinstance(lane, tuple):  # with its `Recording`
-        lane, market = lane[0], Recorded(market, lane[1])
+    if isinstance(lane, tuple):  # with its `Drawn`
+        lane, market = lane[0], WithDrawn(market, lane[1])
     if stacked:
         policy = jax.tree.map(lambda leaf: leaf[lane[0]] if eqx.is_array(leaf) else leaf, policy)
     key = replication_key(seed, lane[1])

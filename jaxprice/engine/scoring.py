@@ -10,7 +10,7 @@ from jaxprice.core.numerics import KahanSum, materialised, matmul, running_sums,
 from jaxprice.engine.block import Served
 from jaxprice.markets.opening import Opening
 from jaxprice.markets.oracles import CERTAIN
-from jaxprice.markets.protocol import Customers
+from jaxprice.markets.protocol import Best, Customers
 
 _ROUNDING = 1e-4  # of the best revenue
 _COVERAGE_BANDWIDTH = 0.15  # of the interval: how near an end p* must be to move coverage's derivative
@@ -28,9 +28,9 @@ class Scored(NamedTuple):
     notes: Notes
 
 
-def score(opening: Opening, customers: Customers, served: Served) -> Scored:
+def score(opening: Opening, customers: Customers, best: Best, served: Served) -> Scored:
     """Regret, eq. (1), and revenue, both net of cost."""
-    best, terms = opening.best(customers), opening.market.terms
+    terms = opening.market.terms
     quote, best_price, best_revenue = served.quote, best.price - terms.cost, best.revenue
     regret, excess = best_revenue - served.outcomes.earnings, jnp.zeros_like(best_revenue)
     if opening.trade.is_ceiling:  # a price that earns more than the best is the better benchmark

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from jaxprice.compiling import from_shapes
-from jaxprice.core.component import is_built_in
+from jaxprice.core.component import is_built_in, overridden
 from jaxprice.core.errors import InputError, require_known
 from jaxprice.core.leaves import Leaf, real_leaves, values_of, with_values
 from jaxprice.core.log import Log
@@ -18,7 +18,7 @@ from jaxprice.engine import policy_calls
 from jaxprice.engine.schedule import meet
 from jaxprice.markets.base import BaseMarket
 from jaxprice.markets.opening import UNASKED
-from jaxprice.markets.protocol import Customers
+from jaxprice.markets.protocol import METHODS, Customers
 from jaxprice.policies.protocol import Policy, RoundPolicy
 
 ESTIMATORS = ("pathwise", "paired")
@@ -32,9 +32,10 @@ def own_estimator(policy: Policy) -> str:
 
 @from_shapes
 def jumping_term(market: BaseMarket) -> str | None:
-    """The term of trade, if any, under which even a smooth policy's regret has jumps."""
+    """A term of trade, or a method of the user's, under which even a smooth policy's regret may jump."""
     drawn = market.for_replication(jax.random.key(0))
-    return next((name for name in ("menu", "stock") if getattr(drawn, name) is not None), None)
+    terms = (f"a {name}" for name in ("menu", "stock") if getattr(drawn, name) is not None)
+    return next(terms, overridden(drawn, *METHODS))
 
 
 def choose_estimator(policy: Policy, markets: Sequence[BaseMarket], estimator: str | None = None) -> str:
@@ -73,7 +74,7 @@ def _require_smooth(policy: Policy, market: BaseMarket, horizon: int, leaves: Se
 
     name, own = type(policy).__name__, tuple(leaf for leaf in leaves if not leaf.of_market)
     if term := jumping_term(market):
-        refuse(leaves[0], f"regret jumps under a {term}")
+        refuse(leaves[0], f"regret jumps under {term}")
     # Asking for "pathwise" vouches for a policy of the user's that says nothing of itself.
     ours = any(is_built_in(cls) for cls in type(policy).__mro__ if cls not in RoundPolicy.__mro__)
     if policy.gradient_estimator == "paired" or (ours and own_estimator(policy) == "paired"):

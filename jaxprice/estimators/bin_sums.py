@@ -1,4 +1,4 @@
-"""Algorithm 2, lines 3 to 5: each sample's bin and basis, and the sums over a log that a fit needs.
+"""Algorithm 2, lines 5 and 6: each sample's bin and basis, and the sums over a log that a fit needs.
 
 In bin j the fit is a polynomial in s = 2 (position - j) - 1 - z'shift_j, the paper's Delta_j(x, theta)
 scaled so that the bin spans [-1, 1]. z is the whitened context, and `shift_j` is theta_j's distance from the

@@ -25,7 +25,7 @@ class ConfidenceBound(eqx.Module):
 
     fit: LocalPolynomial
     multiplier: Float[Array, " bins"]  # of the two norms
-    floor: Float[Array, ""]
+    floor: Float[Array, ""]  # C1 times the bias term
     root: Float[Array, "bins l*d l*d"]  # (Sigma_j + zeta I)^-1 is root' root
     gate_margin: Float[Array, " bins"]  # log(lambda_min / (c0 sqrt(n_j))): the gate is open from 0 up
 
@@ -57,7 +57,8 @@ def confidence_bound(
 ) -> ConfidenceBound:
     """Eq. (3) and Algorithm 3, line 19. In bin j, if lambda_min(Lambda_j) >= c0 sqrt(n_j),
 
-        CB(x) = C1 ((sqrt(d log(1 / delta)) + sqrt(n_j) bias) (||v_j(x)|| + ||U_j(x)||) + bias),
+        CB(x) = C1 (Err_j(x) + bias),
+        Err_j(x) = (sqrt(d log(1 / delta)) + sqrt(n_j) bias) (||v_j(x)|| + ||U_j(x)||),
 
     with the norms of (Sigma_j + zeta I)^-1 and Lambda_j^-1. `bias` stands for n^(-beta / (2 beta + 1)),
     and d counts as 1 when there are no features.

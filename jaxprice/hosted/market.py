@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxprice.compiling import array_leaves, briefly_compiled, fresh_copies
+from jaxprice.compiling import array_leaves, briefly_compiled, fresh_copies, from_shapes
 from jaxprice.core import checks
-from jaxprice.core.errors import InputError, about
+from jaxprice.core.errors import about
 from jaxprice.core.stock import share_of
 from jaxprice.core.terms import Terms
 from jaxprice.engine import faults
 from jaxprice.engine.block import Served, States, respond
 from jaxprice.engine.replication import shared_oracle
-from jaxprice.engine.schedule import check_horizon, features_of, reacts, require_rounds
+from jaxprice.engine.schedule import check_horizon, features_of, require_rounds
 from jaxprice.engine.scoring import score
 from jaxprice.engine.timetable import capacity_for
 from jaxprice.execution import memory
@@ -60,11 +60,7 @@ class HostedMarket:
     def __init__(self, market: BaseMarket, horizon: int, seed: int) -> None:
         require_back_end()
         self.market = checks.instance("market", market, BaseMarket, "jp.markets.get('smooth')")
-        if reacts(market):
-            raise InputError(
-                "this market's customers depend on earlier prices, so they cannot be drawn beforehand; "
-                "it runs only JAX policies"
-            )
+        _require_plain(market)
         self.horizon, self.seed = check_horizon(horizon), check_seed(seed)
         self.dtype = jax.dtypes.canonicalize_dtype(float)
         require_rounds(market, self.horizon)
@@ -131,6 +127,11 @@ class HostedMarket:
         return answer
 
 
+@from_shapes
+def _require_plain(market: BaseMarket) -> None:
+    market.for_replication(jax.random.key(0)).require_plain("code outside JAX")
+
+
 class _Address(NamedTuple):
     seed: Any
     replication: Any
@@ -189,7 +190,8 @@ def _settle(
         customers = customers._replace(luck=customers.luck + leaning)
         posted, outcomes, states = respond(opening, states, customers, asked)
         served = Served(Quote(posted - opening.market.cost), jnp.zeros(_BLOCK, bool), posted, outcomes)
-        scored, disputed = score(opening, customers, served), jnp.abs(outcomes.sales - claimed) > 0
+        scored = score(opening, customers, opening.best(states.market, customers), served)
+        disputed = jnp.abs(outcomes.sales - claimed) > 0
         return states, (scored.regret, scored.revenue, scored.excess, disputed & jnp.isfinite(posted))
 
     states = States(None, opening.init(), jnp.array(False))

@@ -16,9 +16,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxprice.compiling import briefly_compiled
 from jaxprice.core import returned
 from jaxprice.core.checks import is_traced
-from jaxprice.core.component import Component, Constant, parameter_names
+from jaxprice.core.component import Component, Constant, overridden, parameter_names
 from jaxprice.core.errors import InputError
-from jaxprice.core.numerics import materialised
+from jaxprice.core.maximise import search_in_pages
+from jaxprice.core.numerics import argmax, materialised, take
 from jaxprice.core.stock import share_of
 from jaxprice.core.term_checks import NO_TERMS, check_term, check_terms
 from jaxprice.core.terms import Terms
@@ -27,7 +28,7 @@ from jaxprice.markets.envelope import with_slope
 from jaxprice.markets.fluid import solve_fluid
 from jaxprice.markets.opening import Opening
 from jaxprice.markets.oracles import CERTAIN, MenuOracle, Oracle, SearchOracle, chance_of_sale, refuse_demand
-from jaxprice.markets.protocol import Best, Customers, Outcomes, Trade
+from jaxprice.markets.protocol import METHODS, Best, Customers, Outcomes, Trade
 from jaxprice.markets.sales import sell
 from jaxprice.markets.stock import Stocked
 from jaxprice.randomness import Stream, Streams, draw_rounds, draw_uniforms, stream_key
@@ -115,7 +116,7 @@ else:
 
 
 class FixedMarket(BaseMarket, Trade, _HasCustomers):
-    """A market that is the same in every replication.
+    """A market that is not drawn anew for each replication, unlike a `RedrawnMarket`.
 
     One that changes with time overrides `over`, `arrivals` and `demand_at`. Its public methods answer for
     the first round.
@@ -123,6 +124,15 @@ class FixedMarket(BaseMarket, Trade, _HasCustomers):
 
     def _check_terms(self) -> None:
         check_terms(self.p_max, self.cost, self.p_min, self.menu)
+        if self.stock is not None:
+            self.require_plain("the fluid bound of a stock")
+
+    def require_plain(self, purpose: str) -> None:
+        """Refuse a market that is more than its contexts and its demand."""
+        if method := overridden(self, *METHODS):
+            raise InputError(
+                f"{purpose} knows only a market's contexts and demand, and would ignore {method}"
+            )
 
     @property
     def d(self) -> int:
@@ -136,7 +146,7 @@ class FixedMarket(BaseMarket, Trade, _HasCustomers):
     @property
     def reads_horizon(self) -> bool:
         """Whether a round's trade depends on the length of the run."""
-        return self.stock is not None
+        return self.stock is not None or bool(overridden(self, "over"))
 
     @property
     def is_steady(self) -> bool:
@@ -183,8 +193,16 @@ class FixedMarket(BaseMarket, Trade, _HasCustomers):
         returned.shaped(f"{type(self).__name__}.demand", "one chance a customer", demand, prices.shape)
         return Outcomes(sell(demand, customers.luck), (prices - self.cost) * demand), state
 
-    def benchmark(self, clairvoyant: Oracle, customers: Customers) -> Best:
-        return Best(*with_slope(clairvoyant, self, customers.contexts, customers.rounds))
+    def benchmark(self, clairvoyant: Oracle, state: Any, customers: Customers) -> Best:
+        """The clairvoyant knows only `demand`, so under a `respond` of the user's this searches that."""
+        if not overridden(self, "respond"):
+            return Best(*with_slope(clairvoyant, self, customers.contexts, customers.rounds))
+        earnings = jax.vmap(lambda prices: self.respond(state, customers, prices)[0].earnings)
+        terms, count = self.terms, len(customers.luck)
+        if terms.menu is None:
+            return Best(*search_in_pages(earnings, terms.lowest, terms.highest, count, jnp.int32(1)))
+        earned = earnings(jnp.tile(terms.menu[:, None], (1, count)))
+        return Best(take(terms.menu, argmax(earned, 0)), earned.max(axis=0))
 
     @abc.abstractmethod
     def demand(self, contexts: Float[Any, "n d"], prices: Float[Any, " n"]) -> Float[Array, " n"]:

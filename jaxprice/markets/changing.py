@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxprice.core import checks
+from jaxprice.core.component import overridden
 from jaxprice.core.errors import InputError
 from jaxprice.core.numerics import select, zeros_like_shapes
 from jaxprice.core.stock import share_of
@@ -22,7 +23,6 @@ from jaxprice.markets.oracles import Oracle
 from jaxprice.markets.single_index import IndexMarket, IndexOracle
 
 _LARGEST_DRIFTING = 1024  # numbers in one parameter: each round has its own copy
-_OWN = ("customers", "respond", "benchmark")  # a part that overrides one would be misread
 
 
 def _differ(first: Any, second: Any) -> bool:
@@ -46,10 +46,7 @@ class _InTime(FixedMarket):
         kind = type(self).__name__
         for part in parts:
             checks.instance(f"each market of a {kind}", part, FixedMarket, "jp.markets.get('smooth')")
-            if part.reacts or any(getattr(type(part), one) is not getattr(FixedMarket, one) for one in _OWN):
-                raise InputError(
-                    f"{type(part).__name__} is more than contexts and a demand, so no {kind} takes it"
-                )
+            part.require_plain(f"a {kind}")
         if len(sizes := dict.fromkeys(part.d for part in parts)) > 1:
             raise InputError(f"the markets of a {kind} must have one d, got {' and '.join(map(str, sizes))}")
         for name in ("p_max", *NO_TERMS):
@@ -192,6 +189,8 @@ class Drifting(_InTime):
         self.first, self.last = first, last = self._adopt([first, last], terms)
         if isinstance(first, _InTime) or isinstance(last, _InTime):
             raise InputError("a Drifting's markets cannot be Changing or Drifting themselves")
+        if method := overridden(first, "over", "arrivals"):
+            raise InputError(f"a Drifting would ignore {method}")
         if type(first) is not type(last):
             raise InputError(f"a {type(first).__name__} cannot drift into a {type(last).__name__}")
         moving = [name for name in vars(first) if _differ(getattr(first, name), getattr(last, name))]
@@ -226,7 +225,7 @@ class Drifting(_InTime):
         plain = isinstance(self.first, IndexMarket) and type(self.first).index is IndexMarket.index
         return (
             plain
-            and type(self.first).demand is IndexMarket.demand
+            and not overridden(self.first, "demand", "demand_at")
             and self._moving <= {"theta", "intercept", "contexts", "p_max"}
         )
 

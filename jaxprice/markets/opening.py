@@ -6,6 +6,7 @@ from typing import Any
 from jaxtyping import Array
 
 from jaxprice.core import returned
+from jaxprice.core.errors import InputError
 from jaxprice.markets.oracles import Oracle
 from jaxprice.markets.protocol import Best, Customers, Outcomes, Trade
 from jaxprice.randomness import Streams
@@ -41,6 +42,9 @@ class Opening:
     def arrive(self, state: Any, customers: Customers) -> Customers:
         arrived = self.trade.arrive(state, customers)
         returned.shaped(f"{self._name}.arrive", "contexts", arrived.contexts, customers.contexts.shape)
+        for name in ("uniforms", "valid", "rounds"):
+            if getattr(arrived, name) is not getattr(customers, name):
+                raise InputError(f"{self._name}.arrive may change contexts and luck, but not {name}")
         return arrived
 
     def respond(self, state: Any, customers: Customers, prices: Array) -> tuple[Outcomes, Any]:
@@ -49,8 +53,8 @@ class Opening:
         columns = (returned.shaped(source, "one outcome a customer", one, prices.shape) for one in outcomes)
         return Outcomes(*columns), returned.next_state(source, state, after)
 
-    def best(self, customers: Customers) -> Best:
-        found, shape = self.trade.benchmark(self.clairvoyant, customers), customers.luck.shape
+    def best(self, state: Any, customers: Customers) -> Best:
+        found, shape = self.trade.benchmark(self.clairvoyant, state, customers), customers.luck.shape
         return Best(
             *(returned.shaped(f"{self._name}.benchmark", "one a customer", one, shape) for one in found)
         )

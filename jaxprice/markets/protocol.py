@@ -5,12 +5,13 @@
         customers = trade.customers(streams, first, end, block)
         customers = trade.arrive(state, customers)
         prices = the policy's, from customers.contexts
+        best = trade.benchmark(clairvoyant, state, customers)
         outcomes, state = trade.respond(state, customers, prices)
-        regret += trade.benchmark(clairvoyant, customers).revenue - outcomes.earnings
+        regret += best.revenue - outcomes.earnings
 
-`FixedMarket` answers all of these from a law of contexts and a `demand`, so a new kind of market subclasses
-it and overrides what differs. `Changing` and `Drifting` read the customers' `rounds`; `Stocked` and
-`Replayed` wrap another market.
+`FixedMarket`, the base of `jp.Market`, answers all of these from a law of contexts and a `demand`, so a new
+kind of market subclasses one and overrides what differs. `Changing` and `Drifting` read the customers'
+`rounds`. `Stocked` and `Replayed` wrap another market.
 """
 
 import abc
@@ -18,8 +19,11 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxprice.core.component import overridden
 from jaxprice.markets.oracles import Oracle
 from jaxprice.randomness import Streams
+
+METHODS = ("init", "customers", "arrive", "respond", "benchmark")  # those that decide a regret
 
 
 class Customers(NamedTuple):
@@ -56,7 +60,7 @@ class Trade(abc.ABC):
         """The `block` customers from round `first` on, by address alone; from round `end` on, padding."""
 
     def arrive(self, state: Any, customers: Customers) -> Customers:
-        """Those customers as they come to the seller, given what has happened so far."""
+        """Those customers as they come to the seller, given the state. It may change contexts and luck."""
         return customers
 
     @abc.abstractmethod
@@ -64,7 +68,7 @@ class Trade(abc.ABC):
         """What comes of these prices, and the next state."""
 
     @abc.abstractmethod
-    def benchmark(self, clairvoyant: Oracle, customers: Customers) -> Best:
+    def benchmark(self, clairvoyant: Oracle, state: Any, customers: Customers) -> Best:
         """What regret is measured against, for customers who have arrived. `clairvoyant` is built once."""
 
     def diagnostics(self, state: Any) -> dict[str, Array]:
@@ -77,9 +81,9 @@ class Trade(abc.ABC):
 
         If not they come in blocks, and can be drawn beforehand: for a short run, Python or Gymnasium.
         """
-        return type(self).init is not Trade.init or type(self).arrive is not Trade.arrive
+        return bool(overridden(self, "init", "arrive"))
 
     @property
     def is_ceiling(self) -> bool:
-        """Whether the benchmark bounds every round's earnings, and not just their total."""
-        return True
+        """Whether the benchmark bounds every round's earnings. A price that beats it then stops the run."""
+        return not overridden(self, "benchmark")

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxprice.core.component import overridden
 from jaxprice.core.errors import InputError
 from jaxprice.core.maximise import search_finely_enough
 from jaxprice.core.numerics import argmax, clamp, dot_rows, select, take
@@ -60,9 +61,8 @@ class IndexMarket(FixedMarket):
 
     def suits_table(self, terms: Terms) -> bool:
         """A subclass's own `demand` need not depend on u alone."""
-        return type(self).demand is IndexMarket.demand and (
-            terms.menu is None or len(terms.menu) > _SHORT_MENU
-        )
+        is_long = terms.menu is None or len(terms.menu) > _SHORT_MENU
+        return is_long and not overridden(self, "demand", "demand_at")
 
     def typical_index(self) -> Float[Array, " n"]:
         return self.index(self.contexts.sample(jax.random.key(0), 512))

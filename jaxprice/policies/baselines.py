@@ -78,6 +78,7 @@ class Clairvoyant(Policy):
         return (problem.horizon,) if self.market.reads_horizon else ()
 
     def init(self, problem: Problem) -> _Foresight:
+        self.market.require_plain("clairvoyant")
         horizon = jnp.asarray(next(iter(problem.derived(self)), 1), jnp.int32)
         leaves, structure = jax.tree.flatten(self._oracle or self.market.clairvoyant(horizon))
         arrays, others = eqx.partition(leaves, eqx.is_array)

@@ -55,7 +55,7 @@ def simulate(
 
     seeds: how many replications, or a list of their indices. With `seed`, an index fixes the customers.
     times: the round counts at which regret is kept; log-spaced by default.
-    diagnostics: false skips all but the count of clipped prices.
+    diagnostics: false skips all but the market's and the count of clipped prices.
     chunk: the most replications in one call; by default it follows from the horizon and free memory.
     devices: JAX devices; all local ones by default.
     progress: called with the number of replications that have just finished.

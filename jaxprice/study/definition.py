@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxprice import markets as named_markets
 from jaxprice.core import checks
+from jaxprice.core.component import overridden
 from jaxprice.core.digests import digest
 from jaxprice.core.errors import InputError, about, require_known
 from jaxprice.engine.behaviour import identify
@@ -232,7 +233,9 @@ def _benchmark_and_changes(market: BaseMarket) -> tuple[str, list[float]]:
     """A redrawn market is judged by one draw, and has no change points that all seeds share."""
     one = market if isinstance(market, FixedMarket) else market.for_replication(jax.random.key(0))
     goal = "profit" if one.cost > 0 else "revenue"
-    if one.stock is not None:
+    if overridden(one, "benchmark"):
+        words = "market's own benchmark"
+    elif one.stock is not None:
         words = f"fluid bound on {goal}"
     elif one.menu is not None:
         words = f"menu's best {goal}"

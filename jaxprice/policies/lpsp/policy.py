@@ -41,7 +41,7 @@ class Derived(NamedTuple):
     room_for_visits: Bool[Any, " bins"]
     room_for_fits: Bool[Any, " fitted"]
     shortening: float  # of the bound
-    precision: float  # eta^-2
+    inverse_eta_squared: float
     delta: float
     rounding_period: int  # 0 for the square-numbered visits
 
@@ -178,7 +178,10 @@ class LPSP(Policy):
     def explain(
         self, problem: Problem, state: State, contexts: Array, uniforms: Array, valid: Array
     ) -> tuple[Quote, State]:
-        """Lines 9 to 13, with the interval composed lazily from every stored epoch (K.1.2)."""
+        """Lines 9 to 13. Line 21's interval is composed lazily from every stored epoch (K.1.2).
+
+        Before the first it is all of [0, p_max], which gives Algorithm 1 its uniform prices.
+        """
         found = features(state.pilot, contexts, self.degree)
         narrow = narrow_all_fused if self.fused else narrow_all
         lower, upper = narrow(
@@ -201,7 +204,7 @@ class LPSP(Policy):
         return Quote(jnp.clip(prices, 0, problem.p_max), (lower, upper), purposes), state
 
     def refit(self, problem: Problem, state: State, log: Log) -> State:
-        """Line 3 after the pilot, and lines 15 to 19 after an epoch."""
+        """Line 4 after the pilot, and lines 16 to 19 after an epoch, whose stored fit is line 21."""
 
         def end_pilot() -> State:
             return state._replace(pilot=self._fit_pilot(problem, without_outliers(log)))
@@ -241,7 +244,7 @@ class LPSP(Policy):
             fit,
             C1=self.C1 * derived.shortening,
             bias=bins.count.astype(float) ** -self.beta * self.bias,
-            zeta=self.ridge * derived.precision,
+            zeta=self.ridge * derived.inverse_eta_squared,
             c0=self.c0,
             delta=derived.delta,
         )
