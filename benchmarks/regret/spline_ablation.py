@@ -37,8 +37,9 @@ GUARDS = {  # each with a market, and the constant that turns it off
     "distrust of young forecasts": ("shift", changes, "_DISTRUST", 1e-3),
     "a sale that counts as nearly one": ("no noise", fit, "_SURE_SALE", 1.0),
     "a straight curve where it is steep": ("no noise", priors, "_STRAIGHT_FROM", 1e9),
-    "no trend where it is steep": ("no noise", priors, "_FADES", 0 * priors._FADES),
+    "no trend or bowl where it is steep": ("no noise", priors, "_FADES", 0 * priors._FADES),
     "room for misfit in the test for a change": ("no noise", changes, "_MISFIT", 0.0),
+    "more of that room where it is steep": ("no noise", changes, "_STEEP_MISFIT", 0.0),
 }
 
 

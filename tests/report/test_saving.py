@@ -40,7 +40,7 @@ def test_saving_leaves_the_font_librarys_defaults_alone(made_up, tmp_path):
 
 @pytest.mark.slow
 def test_a_report_needs_no_jax(made_up):
-    code = "import sys; sys.modules['jax'] = None; from jaxprice.cli import main; main()"
+    code = "import sys; from jaxprice.cli import main\ntry: main()\nfinally: assert 'jax' not in sys.modules"
     folder = made_up().folder
     ended = subprocess.run([sys.executable, "-c", code, "report", folder], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr

@@ -27,6 +27,11 @@ def test_it_goes_on_selling_without_noise(scale):
     assert late_share(get("sharp", noise=jp.noise.Logistic(scale))).max() < 0.02
 
 
+def test_a_steep_fit_does_not_take_its_own_error_for_a_change():
+    """A false alarm costs a fifth of the late revenue. Without room for that error, 3% of runs have one."""
+    assert np.sum(late_share(get("sharp", noise=jp.noise.Logistic(1e-12)), seeds=256) > 0.02) <= 1
+
+
 @pytest.mark.parametrize("name", ["shift", "drift"])
 def test_it_follows_a_change(name):
     assert late_share(get(name), first=7000).max() < 0.04

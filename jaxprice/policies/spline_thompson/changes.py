@@ -16,6 +16,7 @@ _AGES = np.geomspace(8, 1024, 24).round().astype(np.int32)  # the rounds that ma
 _ALARM = 24.0  # a chi-squared value with one degree of freedom, for two features; a run meets thousands
 _LEAST_VARIANCE = 3.0
 _MISFIT = 0.01  # added to each variance: where a sale is all but sure, a small error is no change
+_STEEP_MISFIT, _STEEP = 0.25, 1500.0  # more from that slope on, where a step may overshoot by several logits
 _DISTRUST = 4.0
 
 
@@ -28,7 +29,8 @@ def rounds_since_change(fit: Fit, draws: Draws, window: Window) -> Int[Array, ""
     weights = jnp.where(rows.valid & units.are_known, units.weights(customers.features), 0)[None]
     columns = weights * jnp.vstack([jnp.ones_like(chance), customers.along, customers.held])
     variance = chance * (1 - chance)
-    cumulants = rows.sales - chance, variance + _MISFIT, variance * (1 - 2 * chance)
+    misfit = _MISFIT + _STEEP_MISFIT / (1 + (_STEEP / fit.model.line[1]) ** 4)
+    cumulants = rows.sales - chance, variance + misfit, variance * (1 - 2 * chance)
     terms = jnp.stack([columns**order * one[None] for order, one in enumerate(cumulants, 1)])
     since = np.arange(_AGES[-1])[:, None] < _AGES[None]
     scores, variances, skews = matmul(jnp.where(weights[None] > 0, terms, 0), since.astype(terms.dtype))

@@ -46,7 +46,7 @@ _KINDS = (
     # Where everybody buys, prices that creep up look like a trend, which steps of one logit cannot undo.
     _Kind(False, True, 0.0028, 0.42, 1 / 300),
     _Kind(True, True, 0.0025, 0.42, 1 / 300),
-    _Kind(False, False, 0.02, 0.9),  # the bowl
+    _Kind(False, False, 0.02, 0.9, 1 / 300),  # the bowl, which a handful of refusals would bend
 )
 _BY_FEATURE, _ON_VALUATION, _SCALES, _POWERS, _FADES = map(np.array, zip(*_KINDS, strict=True))
 # The evidence weighs a grid of hypotheses: u / scale^2, and that a share d^-sparsity of the features matter.
@@ -134,8 +134,8 @@ def learn_variances(
     uncertain = jnp.sum(root[:, 2:-size] ** 2, axis=0)
     score = (_off_centre(model) + change[2:-size]) / uncertain
     information = jnp.maximum(1 / uncertain - members / old.effects, 0)
-    per_price = jnp.maximum(model.line[1], 1) / (1 + (model.line[1] * _FADES[kinds]) ** 4)
-    scale = _SCALES[kinds] * jnp.where(_ON_VALUATION[kinds], per_price, 1)
+    scale = _SCALES[kinds] * jnp.where(_ON_VALUATION[kinds], jnp.maximum(model.line[1], 1), 1)
+    scale /= 1 + (model.line[1] * _FADES[kinds]) ** 4
     share = jnp.exp(-jnp.log(members)[:, None] * _SPARSITIES[None])
     wide = (scale**2 / members)[:, None] * _SIZES[None] / share
     left = 1 / (1 + wide * information[:, None])  # of that variance, by the data
