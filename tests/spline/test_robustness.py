@@ -32,6 +32,13 @@ def test_a_steep_fit_does_not_take_its_own_error_for_a_change():
     assert np.sum(late_share(get("sharp", noise=jp.noise.Logistic(1e-12)), seeds=256) > 0.02) <= 1
 
 
+def test_a_small_late_change_is_not_worth_forgetting_for():
+    """Starting afresh there costs over 1,500."""
+    smooth = get("smooth")
+    market = jp.markets.Changing([smooth, smooth.replace(intercept=1.04)], 0.5)
+    assert np.median(jp.simulate(POLICY, market, 100_000, 16, diagnostics=False).final) < 800
+
+
 @pytest.mark.parametrize("name", ["shift", "drift"])
 def test_it_follows_a_change(name):
     assert late_share(get(name), first=7000).max() < 0.04

@@ -14,6 +14,7 @@ from jaxprice.policies.spline_thompson.window import Window
 
 _AGES = np.geomspace(8, 1024, 24).round().astype(np.int32)  # the rounds that may have passed since a change
 _ALARM = 24.0  # a chi-squared value with one degree of freedom, for two features; a run meets thousands
+_DEARER_FROM, _DEARER = 1e4, 10.0  # rounds; forgetting more of them takes more evidence, by their logarithm
 _LEAST_VARIANCE = 3.0
 _MISFIT = 0.01  # added to each variance: where a sale is all but sure, a small error is no change
 _STEEP_MISFIT, _STEEP = 0.25, 1500.0  # more from that slope on, where a step may overshoot by several logits
@@ -42,5 +43,7 @@ def rounds_since_change(fit: Fit, draws: Draws, window: Window) -> Int[Array, ""
     surprise = jnp.max(trusted / (variances + _LEAST_VARIANCE + skewed))
     likeliest = take(_AGES, jnp.argmax((trusted / (variances + _LEAST_VARIANCE)).sum(axis=0)))
     # A fit that has seen few of the rounds since the last change is surprised by its own errors.
-    is_current = fit.frame.span > 0.6 * (window.log.end - window.first).astype(float)
-    return jnp.where(is_current & (surprise > _ALARM + 2 * math.log(len(columns) / 4)), likeliest, 0)
+    rounds = (window.log.end - window.first).astype(float)
+    is_current = fit.frame.span > 0.6 * rounds
+    alarm = _ALARM + 2 * math.log(len(columns) / 4) + _DEARER * jnp.log(jnp.maximum(rounds / _DEARER_FROM, 1))
+    return jnp.where(is_current & (surprise > alarm), likeliest, 0)
