@@ -136,7 +136,7 @@ def _show_result(tuned: "Tuned", markets: list[str], out: Path, as_json: bool) -
     (plot,) = save_figure(plot_history(tuned.history, drawn), out.with_suffix(""), ["png"])
     report = tuned.report.assign(market=markets)
     if failed := report["failed"].sum():
-        terminal.note(f"warning: {failed:,} held-out replications went non-finite and are left out")
+        terminal.note(f"warning: {failed:,} held-out replications failed, and earned nothing from then on")
     if skipped := tuned.history["loss"].isna().sum():
         terminal.note(f"warning: {skipped:,} steps were not finite and moved nothing")
     for message in lost_coverage(tuned._report):
