@@ -1,5 +1,6 @@
 """The paper's market (section 2): valuation = intercept + c'theta + noise."""
 
+import dataclasses
 from typing import Any, ClassVar
 
 from jaxtyping import Array
@@ -20,9 +21,10 @@ class Market(IndexMarket):
 
     theta: Any
     intercept: Constant = constant()
+    _: dataclasses.KW_ONLY  # type checkers build a subclass's constructor from these fields
     p_max: Constant = constant(above=0)
-    contexts: Contexts  # type: ignore[misc]
-    noise: Noise  # type: ignore[misc]
+    contexts: Contexts
+    noise: Noise
 
     _shifts_prices: ClassVar[bool] = True
 
