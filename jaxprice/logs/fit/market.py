@@ -25,7 +25,7 @@ _POINTS = 4097
 _CERTAIN = 17.0  # log-odds beyond which float32 cannot tell a probability from 0 or 1
 
 
-class FittedMarket(Market):  # type: ignore[misc]  # mypy takes `constant()` for a default
+class FittedMarket(Market):
     """A `Market` from a price log. It knows how columns became its features, and the fit's `warnings`."""
 
     coding: Coding = eqx.field(static=True)  # type: ignore[misc]
